@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-KERNELS := $(subst /,.,$(basename $(wildcard fastsandwich/kernels/*.pyx)))
+KERNELS := $(subst /,.,$(basename $(wildcard fastsandwich/kernels/*.pyx fastsandwich/kernels/*/*.pyx)))
 
 .PHONY: demo test sanitize lint package bench build clean
 
@@ -29,7 +29,7 @@ sanitize: $(VENV)/extra-test
 lint: $(VENV)/extra-lint build
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint fastsandwich/*.pxd fastsandwich/kernels/*.p[yx][xd] tests/downstream/*.pyx
+	$(BIN)/cython-lint $$(find fastsandwich tests -name '*.p[xy][dx]')
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist .ci/stubtest-allowlist \
 		--ignore-disjoint-bases --ignore-unused-allowlist $(KERNELS)

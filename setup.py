@@ -49,11 +49,11 @@ NO_OPENMP = """
 
 
 def extensions():
-    for path in sorted(KERNELS.glob("*.pyx")):
+    for path in sorted(KERNELS.rglob("*.pyx")):
         vectorised = VECTORISED in path.read_text(encoding="utf-8")
-        for folder in [f"{name}." for name in INSTRUCTION_SETS] if vectorised else [""]:
+        for folder in INSTRUCTION_SETS if vectorised else [""]:
             yield Extension(
-                f"fastsandwich.kernels.{folder}{path.stem}",
+                ".".join((path.parent / folder / path.stem).parts),
                 [path.as_posix()],
                 include_dirs=[str(KERNELS), numpy.get_include()],
                 define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
@@ -70,17 +70,18 @@ def translate(modules, workers):
         nthreads=workers if workers > 1 else 0,
         quiet=True,
     )
-    c_files = {module.name.split(".")[-1]: module.sources[0] for module in translated}
+    c_files = {module.name: module.sources[0] for module in translated}
     headers = [str(path) for path in KERNELS.glob("*.h")]
     for module in modules:
-        *_, folder, stem = module.name.split(".")
-        module.sources, module.depends = [c_files[stem]], [c_files[stem], *headers]
+        c_file = Path(c_files[".".join(Path(module.sources[0]).with_suffix("").parts)])
+        module.sources, module.depends = [str(c_file)], [str(c_file), *headers]
+        folder = module.name.split(".")[-2]
         if folder in INSTRUCTION_SETS:
             # Each build needs a source file of its own, or they would share one object file.
-            alias = GENERATED / folder / f"{stem}.c"
+            alias = c_file.parent / folder / c_file.name
             alias.parent.mkdir(exist_ok=True)
             if not alias.exists():
-                alias.write_text(f'#include "../{KERNELS.as_posix()}/{stem}.c"\n')
+                alias.write_text(f'#include "../{c_file.name}"\n')
             module.sources = [str(alias)]
 
 
@@ -91,8 +92,8 @@ class BuildKernels(build_ext):
 
     def run(self):
         if self.inplace or self.editable_mode:
-            for name in INSTRUCTION_SETS:
-                (KERNELS / name).mkdir(exist_ok=True)
+            for module in self.extensions:
+                Path(*module.name.split(".")[:-1]).mkdir(exist_ok=True)
         super().run()
 
     def builds(self, code, compile_flags, link_flags=()):

@@ -108,7 +108,7 @@ _LAZY = {
     "project": "distributions.projection",
     "robust": "adapters.robust",
     "sandwich": "backend",
-    "__pyx_capi__": "kernels.exported",  # where Cython finds what __init__.pxd declares
+    "__pyx_capi__": "kernels.meats.exported",  # where Cython finds what __init__.pxd declares
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

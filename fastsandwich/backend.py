@@ -14,11 +14,11 @@ from fastsandwich.covariance.scores import Order, Scores
 from fastsandwich.data.arrays import as_design, as_numbers
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.errors import InputError
-from fastsandwich.kernels.family import Family
-from fastsandwich.kernels.matrix_sums import MatrixSums
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.rows import Rows
-from fastsandwich.kernels.sweep import Sweep
+from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.families.family import Family
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.sweep import Sweep
+from fastsandwich.kernels.meats.matrix_sums import MatrixSums
 from fastsandwich.results.estimate import Estimate, covariance
 
 

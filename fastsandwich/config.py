@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fastsandwich import kernels
 from fastsandwich.errors import InputError
-from fastsandwich.kernels import parallel
+from fastsandwich.kernels.base import parallel
 
 __version__ = "0.1.0"
 

@@ -18,10 +18,10 @@ from fastsandwich.errors import (
     SeparationError,
     warn,
 )
-from fastsandwich.kernels.family import Family
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.newton import Newton, Status
-from fastsandwich.kernels.sweep import Sweep, Want
+from fastsandwich.kernels.families.family import Family
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.newton import Newton, Status
+from fastsandwich.kernels.fitting.sweep import Sweep, Want
 from fastsandwich.results.estimate import Estimate, listing
 
 FAILURES: dict[Status, tuple[type[Exception], str]] = {

@@ -8,7 +8,7 @@ from fastsandwich.data.columns import Columns, Reader
 from fastsandwich.data.design import coefficient_names, read_design, read_rows
 from fastsandwich.data.expansion import Expansion
 from fastsandwich.data.inputs import Inputs
-from fastsandwich.kernels.rows import Rows
+from fastsandwich.kernels.data.rows import Rows
 
 
 class Frame(ABC):

@@ -15,8 +15,8 @@ from fastsandwich.data.labels import Labels
 from fastsandwich.errors import EstimabilityWarning, InputError, choose, warn
 from fastsandwich.families import Family
 from fastsandwich.frame import Frame, read_frame
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.rows import Rows
+from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.results.estimate import Estimate
 from fastsandwich.results.result import Result, assemble
 from fastsandwich.streams import is_stream

@@ -13,10 +13,10 @@ from support import T, load, reference
 
 import fastsandwich as fs
 from fastsandwich.families import resolve
-from fastsandwich.kernels import negative_binomial as kernel
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.observe import observe
-from fastsandwich.kernels.rows import Rows
+from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.families import negative_binomial as kernel
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.observe import observe
 
 PEOPLE, PEERS = load("randhie"), reference("families")
 X = PEOPLE[["coinsurance", "age", "diseases"]].to_numpy(float)

@@ -8,9 +8,9 @@ from support.cases import simulate
 
 import fastsandwich as fs
 from fastsandwich.families import resolve
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.newton import Newton, Status
-from fastsandwich.kernels.rows import Rows
+from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.newton import Newton, Status
 
 LOGIT, POISSON = {"family": "binomial"}, {"family": "poisson"}
 PROBIT, CLOGLOG = LOGIT | {"link": "probit"}, LOGIT | {"link": "cloglog"}

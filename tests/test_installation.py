@@ -29,8 +29,9 @@ def test_every_compiled_module_imports_and_has_a_stub():
     patterns = ("*.pyx", "*.so", "*.pyd")
     files = [path for pattern in patterns for path in (PACKAGE / "kernels").rglob(pattern)]
     names = {path.name.partition(".")[0] for path in files}
-    assert names == {path.stem for path in (PACKAGE / "kernels").glob("*.pyi")}
-    for name in names:
-        importlib.import_module(f"fastsandwich.kernels.{name}")
+    stubs = [path.relative_to(PACKAGE.parent) for path in (PACKAGE / "kernels").rglob("*.pyi")]
+    assert names == {path.stem for path in stubs}
+    for path in stubs:
+        importlib.import_module(".".join(path.with_suffix("").parts))
     assert (PACKAGE / "py.typed").exists()
     assert Path(fs.get_include(), "fastsandwich", "__init__.pxd").exists()

@@ -4,7 +4,7 @@ import mpmath
 import numpy as np
 import pytest
 
-from fastsandwich.kernels import gammas
+from fastsandwich.kernels.base import gammas
 
 FUNCTIONS = [mpmath.loggamma, mpmath.digamma, lambda z: mpmath.polygamma(1, z)]
 

@@ -8,9 +8,9 @@ from fastsandwich._types import Array
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import InputError
-from fastsandwich.kernels import levels
-from fastsandwich.kernels.family import Family
-from fastsandwich.kernels.rows import Rows
+from fastsandwich.kernels.absorb import levels
+from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.families.family import Family
 
 
 def named_vectors(absorb: Any) -> dict[str, Any]:

@@ -19,9 +19,9 @@ from fastsandwich.data.diagnosis import diagnose
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import ConvergenceError, InputError
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.newton import Status
-from fastsandwich.kernels.sweep import Sweep, Want
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.newton import Status
+from fastsandwich.kernels.fitting.sweep import Sweep, Want
 from fastsandwich.results.estimate import Estimate
 
 reduction_for.register(AbsorbedScores, with_effects)

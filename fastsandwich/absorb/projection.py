@@ -4,7 +4,7 @@ import numpy as np
 
 from fastsandwich._types import Floats
 from fastsandwich.errors import ConvergenceError
-from fastsandwich.kernels.schur import Schur
+from fastsandwich.kernels.absorb.schur import Schur
 
 
 def _dots(a: Floats, b: Floats) -> Floats:

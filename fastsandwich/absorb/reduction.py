@@ -15,7 +15,7 @@ from fastsandwich.absorb.scores import AbsorbedScores
 from fastsandwich.covariance.reduction import Reduction
 from fastsandwich.data.labels import Labels, encode
 from fastsandwich.errors import InputError
-from fastsandwich.kernels.observe import observe
+from fastsandwich.kernels.fitting.observe import observe
 
 SMOOTH = 0.9  # the polynomial covers eigenvalues up to this
 LARGEST = 4000  # columns of Z, for a cluster that needs an eigendecomposition

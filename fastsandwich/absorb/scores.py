@@ -14,12 +14,13 @@ from fastsandwich.covariance.scores import Order, Scores
 from fastsandwich.data.labels import Labels
 from fastsandwich.engine import fail
 from fastsandwich.errors import InputError
-from fastsandwich.kernels import glm, levels
-from fastsandwich.kernels.family import Family
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.newton import Status
-from fastsandwich.kernels.observe import observe
-from fastsandwich.kernels.sweep import Sweep, Want
+from fastsandwich.kernels.absorb import levels
+from fastsandwich.kernels.families import glm
+from fastsandwich.kernels.families.family import Family
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.newton import Status
+from fastsandwich.kernels.fitting.observe import observe
+from fastsandwich.kernels.fitting.sweep import Sweep, Want
 
 
 class AbsorbedScores(Scores):

@@ -4,8 +4,8 @@ import numpy as np
 
 from fastsandwich._types import Array
 from fastsandwich.absorb.factors import Sample
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.observe import observe
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.observe import observe
 
 MOST_ENTRIES = 200_000  # of the design with its effects, which the solver takes in seconds
 

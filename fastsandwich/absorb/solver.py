@@ -16,13 +16,13 @@ from fastsandwich._types import Array, Floats
 from fastsandwich.absorb.factors import Sample
 from fastsandwich.absorb.projection import project
 from fastsandwich.engine import fail
-from fastsandwich.kernels import glm
-from fastsandwich.kernels.effects import Effects
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.newton import Newton, Status
-from fastsandwich.kernels.observe import observe
-from fastsandwich.kernels.schur import LevelSweep, Schur
-from fastsandwich.kernels.sweep import Want
+from fastsandwich.kernels.absorb.effects import Effects
+from fastsandwich.kernels.absorb.schur import LevelSweep, Schur
+from fastsandwich.kernels.families import glm
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.newton import Newton, Status
+from fastsandwich.kernels.fitting.observe import observe
+from fastsandwich.kernels.fitting.sweep import Want
 
 PASS = int(Want.SCORE | Want.HESSIAN | Want.FINAL)
 START = int(Want.INITIAL | Want.EXPECTED | Want.SPREAD)

@@ -11,9 +11,9 @@ from fastsandwich.data.diagnosis import diagnose
 from fastsandwich.errors import InputError
 from fastsandwich.families import Family, Tweedie
 from fastsandwich.frame import Frame
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.newton import Newton
-from fastsandwich.kernels.sweep import Sweep, Want
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.newton import Newton
+from fastsandwich.kernels.fitting.sweep import Sweep, Want
 from fastsandwich.regression import describe
 from fastsandwich.results.result import Result, assemble
 

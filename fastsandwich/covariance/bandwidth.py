@@ -9,7 +9,7 @@ from fastsandwich.covariance.scores import Scores
 from fastsandwich.covariance.series import Series
 from fastsandwich.covariance.windows import BARTLETT, Kernel
 from fastsandwich.errors import InputError
-from fastsandwich.kernels.sweep import Want
+from fastsandwich.kernels.fitting.sweep import Want
 
 RULES = ("auto", "andrews", "newey_west")
 

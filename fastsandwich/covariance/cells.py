@@ -11,9 +11,9 @@ import numpy as np
 
 from fastsandwich._types import Array, Floats
 from fastsandwich.data.labels import Labels
-from fastsandwich.kernels.cells import run_outer
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.partition import shared_rows, sort_rows
+from fastsandwich.kernels.data.partition import shared_rows, sort_rows
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.meats.cells import run_outer
 
 _LARGEST_TABLE = 250_000  # each thread holds one
 

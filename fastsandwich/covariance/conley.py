@@ -13,8 +13,8 @@ from fastsandwich.covariance.scores import Order, Scores
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import InputError, choose
-from fastsandwich.kernels.neighbours import neighbour_products
-from fastsandwich.kernels.places import find_sites, unit_vectors
+from fastsandwich.kernels.meats.neighbours import neighbour_products
+from fastsandwich.kernels.meats.places import find_sites, unit_vectors
 
 EARTH_RADIUS_KM = 6371.0
 

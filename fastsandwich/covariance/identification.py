@@ -11,7 +11,7 @@ import numpy as np
 from fastsandwich._types import Floats
 from fastsandwich.covariance.scores import EXPECTED_HESSIAN, Order, Scores
 from fastsandwich.data.labels import Labels
-from fastsandwich.kernels.sweep import Want
+from fastsandwich.kernels.fitting.sweep import Want
 
 
 def _whitener(matrix: Floats) -> Floats:

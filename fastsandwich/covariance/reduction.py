@@ -19,7 +19,7 @@ from fastsandwich._types import Floats
 from fastsandwich.covariance.cells import Runs
 from fastsandwich.covariance.scores import Scores
 from fastsandwich.data.labels import Labels
-from fastsandwich.kernels.reduction import reduce_runs
+from fastsandwich.kernels.meats.reduction import reduce_runs
 
 _BATCH = 2**17  # numbers in each array of a batch of clusters
 _MOMENTS = 2**23  # numbers in the sums of one pass; more contrasts take more passes

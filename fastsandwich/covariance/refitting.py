@@ -10,9 +10,9 @@ from fastsandwich._types import Array, Floats
 from fastsandwich.covariance.scores import Scores
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import ConvergenceError, InputError
-from fastsandwich.kernels.hashing import code_bytes
-from fastsandwich.kernels.refits import Refits
-from fastsandwich.kernels.unit_moments import UnitMoments
+from fastsandwich.kernels.data.hashing import code_bytes
+from fastsandwich.kernels.fitting.refits import Refits
+from fastsandwich.kernels.meats.unit_moments import UnitMoments
 
 SMALL = 2**21  # values in a table whose size does not matter
 

@@ -16,7 +16,7 @@ from fastsandwich.covariance.scores import Order, Scores
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import InputError
-from fastsandwich.kernels.refits import draw_counts
+from fastsandwich.kernels.fitting.refits import draw_counts
 
 MOST_DRAWS = 10**7
 MOST_ROWS_REFITTED = 10**11  # by one jackknife

@@ -13,11 +13,11 @@ from fastsandwich.covariance.cells import cell_outer, crossed, fits_table
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import InputError
-from fastsandwich.kernels.family import Family
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.observe import observe
-from fastsandwich.kernels.rows import Rows
-from fastsandwich.kernels.sweep import Sweep, Want
+from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.families.family import Family
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.observe import observe
+from fastsandwich.kernels.fitting.sweep import Sweep, Want
 
 if TYPE_CHECKING:
     from fastsandwich.covariance.base import Estimator, Meat
@@ -217,7 +217,7 @@ class Scores:
     def observe(self, *names: str, rows: Any = None, basis: Floats | None = None) -> list[Array]:
         """A mask of the rows in use, then each per-row quantity, zero for the other rows.
 
-        `rows` picks and orders input rows. See `kernels.observe` for the names and `basis`.
+        `rows` picks and orders input rows. See `kernels.fitting.observe` for the names and `basis`.
         """
         model = self.model
         if rows is not None:

@@ -15,11 +15,11 @@ from fastsandwich.covariance.convolution import Convolution
 from fastsandwich.covariance.scores import Scores, cross_products
 from fastsandwich.covariance.windows import Kernel
 from fastsandwich.errors import InputError
-from fastsandwich.kernels.family import Family
-from fastsandwich.kernels.lags import lagged_products
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.observe import observe
-from fastsandwich.kernels.rows import Rows
+from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.families.family import Family
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.observe import observe
+from fastsandwich.kernels.meats.lags import lagged_products
 
 Weight = Callable[[Floats], Floats]  # of lags
 

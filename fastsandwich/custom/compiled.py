@@ -11,11 +11,11 @@ from fastsandwich.covariance.scores import Order, Scores
 from fastsandwich.data.arrays import as_design
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.errors import InputError
-from fastsandwich.kernels.callback import Callback
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.newton import Newton
-from fastsandwich.kernels.observe import observe
-from fastsandwich.kernels.rows import Rows
+from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.families.callback import Callback
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.newton import Newton
+from fastsandwich.kernels.fitting.observe import observe
 from fastsandwich.results.estimate import Estimate
 
 SIGNATURE = "double (double *, double *, double *, double *, void *)"

@@ -11,10 +11,10 @@ from fastsandwich.data.arrays import Compressed, as_design
 from fastsandwich.data.expansion import Expansion
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.errors import InputError, choose
-from fastsandwich.kernels.expanded import ExpandedRows
-from fastsandwich.kernels.rows import Rows
-from fastsandwich.kernels.scan import rows_beyond
-from fastsandwich.kernels.sparse import SparseRows
+from fastsandwich.kernels.data.expanded import ExpandedRows
+from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.data.sparse import SparseRows
+from fastsandwich.kernels.fitting.scan import rows_beyond
 
 _READERS: dict[type, type[Rows]] = {Expansion: ExpandedRows, Compressed: SparseRows}
 

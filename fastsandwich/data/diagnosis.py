@@ -8,11 +8,11 @@ import numpy as np
 from fastsandwich._types import Array
 from fastsandwich.data.inputs import Inputs, missing_value
 from fastsandwich.errors import InputError
-from fastsandwich.kernels.family import Family
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.observe import observe
-from fastsandwich.kernels.rows import Rows
-from fastsandwich.kernels.scan import rows_beyond
+from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.families.family import Family
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.observe import observe
+from fastsandwich.kernels.fitting.scan import rows_beyond
 
 
 def _rules(rows: Rows, family: Family, y_rule: str) -> Iterator[tuple[str, Array, str]]:

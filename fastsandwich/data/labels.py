@@ -9,8 +9,8 @@ import numpy as np
 from fastsandwich._types import Array
 from fastsandwich.data.arrays import library
 from fastsandwich.errors import InputError
-from fastsandwich.kernels.hashing import code_bytes, code_objects
-from fastsandwich.kernels.labels import code_range
+from fastsandwich.kernels.data.hashing import code_bytes, code_objects
+from fastsandwich.kernels.data.labels import code_range
 
 
 @dataclass(frozen=True, eq=False)

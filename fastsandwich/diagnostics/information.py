@@ -17,8 +17,8 @@ from fastsandwich.covariance.scores import Scores
 from fastsandwich.errors import InputError
 from fastsandwich.families import Family, resolve
 from fastsandwich.families.multinomial import Multinomial
-from fastsandwich.kernels.observe import observe
-from fastsandwich.kernels.rows import Rows
+from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.fitting.observe import observe
 from fastsandwich.results.estimate import Estimate
 
 _CHUNK = 2**16  # numbers in one run of rows: it stays in cache, and is read by one thread

@@ -10,9 +10,10 @@ from fastsandwich.distributions.distribution import Chart, Distribution
 from fastsandwich.distributions.listed import Listed
 from fastsandwich.distributions.sample import Sample
 from fastsandwich.errors import InputError
-from fastsandwich.kernels import binomial, densities, gammas, glm, negative_binomial
-from fastsandwich.kernels.family import Family
-from fastsandwich.kernels.negative_binomial import SCALE, START
+from fastsandwich.kernels.base import gammas
+from fastsandwich.kernels.families import binomial, densities, glm, negative_binomial
+from fastsandwich.kernels.families.family import Family
+from fastsandwich.kernels.families.negative_binomial import SCALE, START
 
 POSITIVE = (0.0, np.inf)
 

@@ -12,7 +12,7 @@ from fastsandwich._types import Floats
 from fastsandwich.distributions.laws import Component, components, has_mass_outside, log_density
 from fastsandwich.distributions.quadrature import Quadrature
 from fastsandwich.errors import ConvergenceError, InputError
-from fastsandwich.kernels import gammas
+from fastsandwich.kernels.base import gammas
 
 
 def kl_divergence(g: Any, f: Any) -> float:

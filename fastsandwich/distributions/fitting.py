@@ -22,8 +22,8 @@ from fastsandwich.distributions.listed import Listed
 from fastsandwich.distributions.sample import Sample
 from fastsandwich.distributions.scipy_family import ScipyFamily, resolve
 from fastsandwich.errors import ConvergenceError, InputError, choose
-from fastsandwich.kernels.densities import Moments
-from fastsandwich.kernels.model import Model
+from fastsandwich.kernels.families.densities import Moments
+from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.results.estimate import Estimate
 from fastsandwich.results.result import Result, assemble
 

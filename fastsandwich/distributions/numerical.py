@@ -17,7 +17,7 @@ from fastsandwich.distributions.distribution import Chart
 from fastsandwich.distributions.sample import Sample
 from fastsandwich.distributions.scipy_family import ScipyFamily, bend, straighten
 from fastsandwich.errors import InputError
-from fastsandwich.kernels.observe import observe
+from fastsandwich.kernels.fitting.observe import observe
 from fastsandwich.results.estimate import Estimate
 
 _NODES = 1500

@@ -9,12 +9,12 @@ from fastsandwich._types import Floats
 from fastsandwich.data.diagnosis import diagnose
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.engine import fail
-from fastsandwich.kernels.family import Family
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.newton import Status
-from fastsandwich.kernels.observe import observe
-from fastsandwich.kernels.rows import Rows
-from fastsandwich.kernels.summary import Within, summarise
+from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.families.family import Family
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.newton import Status
+from fastsandwich.kernels.fitting.observe import observe
+from fastsandwich.kernels.fitting.summary import Within, summarise
 
 _THINNED = 2000  # rows
 

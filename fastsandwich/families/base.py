@@ -8,10 +8,10 @@ import numpy as np
 
 from fastsandwich._types import Array, Floats
 from fastsandwich.data.inputs import Inputs
-from fastsandwich.kernels.family import Family as Kernel
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.observe import observe
-from fastsandwich.kernels.rows import Rows
+from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.families.family import Family as Kernel
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.observe import observe
 
 
 def _normal_cdf(eta: Floats) -> Floats:

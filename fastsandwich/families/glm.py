@@ -7,7 +7,7 @@ import numpy as np
 
 from fastsandwich._types import Floats
 from fastsandwich.families.base import Family, Precision
-from fastsandwich.kernels import binomial, glm
+from fastsandwich.kernels.families import binomial, glm
 
 
 class Gaussian(Family):

@@ -9,7 +9,7 @@ from fastsandwich._types import Floats
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.errors import InputError
 from fastsandwich.families.base import Family
-from fastsandwich.kernels import multinomial
+from fastsandwich.kernels.families import multinomial
 
 MOST_CLASSES = 200
 MOST_PARAMETERS = 5000  # the Hessian and its kin then take a gigabyte or two

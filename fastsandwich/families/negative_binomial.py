@@ -7,8 +7,8 @@ import numpy as np
 
 from fastsandwich._types import Array, Floats
 from fastsandwich.families.base import Family
-from fastsandwich.kernels import glm
-from fastsandwich.kernels import negative_binomial as kernel
+from fastsandwich.kernels.families import glm
+from fastsandwich.kernels.families import negative_binomial as kernel
 
 
 class NegativeBinomial(Family):

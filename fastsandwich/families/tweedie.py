@@ -6,7 +6,7 @@ from numbers import Real
 
 from fastsandwich.errors import InputError
 from fastsandwich.families.base import Family, Precision
-from fastsandwich.kernels import tweedie
+from fastsandwich.kernels.families import tweedie
 
 
 @dataclass(frozen=True, init=False)

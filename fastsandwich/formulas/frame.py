@@ -25,7 +25,7 @@ from fastsandwich.formulas.evaluation import Categories, Evaluator, Numbers, Val
 from fastsandwich.formulas.parsing import Factor, Formula, parse
 from fastsandwich.formulas.transforms import Categorical
 from fastsandwich.frame import Frame
-from fastsandwich.kernels.rows import Rows
+from fastsandwich.kernels.data.rows import Rows
 
 SOURCE = "the data"
 

@@ -19,7 +19,7 @@ from fastsandwich.data.inputs import Inputs
 from fastsandwich.errors import ApproximationWarning, ConvergenceError, InputError, choose, warn
 from fastsandwich.ising.lattice import edge_count, is_periodic, whole
 from fastsandwich.ising.likelihoods import Lattices, Point
-from fastsandwich.kernels import neighbourhoods
+from fastsandwich.kernels.ising import neighbourhoods
 from fastsandwich.results.estimate import Estimate
 from fastsandwich.results.result import Result, assemble
 from fastsandwich.validity import validity

@@ -8,7 +8,7 @@ import numpy as np
 from fastsandwich._types import Array, Floats
 from fastsandwich.ising.partition import MAX_WIDTH, by_strips, jets
 
-# Each kind of site, as `kernels.neighbourhoods` numbers them.
+# Each kind of site, as `kernels.ising.neighbourhoods` numbers them.
 SPIN = np.repeat([-1.0, 1.0], 9)
 NEIGHBOURS = np.tile(np.arange(-4.0, 5.0), 2)
 

@@ -11,7 +11,7 @@ from fastsandwich._types import Array, Floats
 from fastsandwich.config import thread_count
 from fastsandwich.errors import InputError
 from fastsandwich.ising.lattice import edge_count, is_periodic, real, reals, whole
-from fastsandwich.kernels import kaufman, transfer
+from fastsandwich.kernels.ising import kaufman, transfer
 
 MAX_WIDTH = {False: 24, True: 16}  # of a transfer matrix, by whether it is periodic
 MAX_CONFLICT = 75  # (width + 1) |beta| beyond which the weights of competing states underflow

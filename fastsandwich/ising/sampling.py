@@ -9,7 +9,7 @@ from fastsandwich._types import Array
 from fastsandwich.config import thread_count
 from fastsandwich.errors import InputError
 from fastsandwich.ising.lattice import BETA_C, decay_rate, is_periodic, real, whole
-from fastsandwich.kernels import swendsen_wang
+from fastsandwich.kernels.ising import swendsen_wang
 
 MAX_SPINS = 10**8
 MAX_LOCAL_UPDATES = 10**10  # about three minutes

@@ -15,7 +15,7 @@ from fastsandwich.config import thread_count
 from fastsandwich.errors import InputError
 from fastsandwich.ising.lattice import BETA_C, real, reals, whole
 from fastsandwich.ising.partition import log_z
-from fastsandwich.kernels import kaufman
+from fastsandwich.kernels.ising import kaufman
 from fastsandwich.validity import THRESHOLD, Validity, validity
 
 

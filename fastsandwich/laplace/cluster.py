@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from fastsandwich._types import Floats
 from fastsandwich.config import thread_count
 from fastsandwich.errors import InputError
-from fastsandwich.kernels import laplace_error
+from fastsandwich.kernels.laplace import laplace_error
 from fastsandwich.validity import finite_array
 
 EXACT = -1  # the kernels' order for quadrature; 0 is Laplace's approximation

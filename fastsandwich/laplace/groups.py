@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastsandwich._types import Array, Floats
-from fastsandwich.kernels import mixed, mixed_pack
-from fastsandwich.kernels.model import Model
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.laplace import mixed, mixed_pack
 
 LANES = mixed.VECTOR
 LARGE = 512  # rows from which a group has a batch to itself

@@ -12,8 +12,8 @@ from fastsandwich.covariance import Estimator
 from fastsandwich.covariance.scores import Order
 from fastsandwich.errors import ConvergenceError, InputError, choose
 from fastsandwich.frame import read_frame
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.newton import Newton, Status
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.newton import Newton, Status
 from fastsandwich.laplace.groups import Groups, Point
 from fastsandwich.laplace.solver import maximise
 from fastsandwich.regression import describe

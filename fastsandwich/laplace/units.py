@@ -13,8 +13,8 @@ from fastsandwich.covariance.scores import Order, Scores
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.data.labels import Labels, encode
 from fastsandwich.errors import InputError
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.sweep import Sweep
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.sweep import Sweep
 from fastsandwich.laplace.problem import Problem
 
 

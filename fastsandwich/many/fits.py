@@ -9,7 +9,7 @@ import numpy as np
 from fastsandwich._types import Array, Floats
 from fastsandwich.errors import optional
 from fastsandwich.families import Family
-from fastsandwich.kernels.many import TOTALS
+from fastsandwich.kernels.fitting.many import TOTALS
 from fastsandwich.results.student import critical_value, two_sided_p
 
 _SHOWN = 20  # fits in a summary

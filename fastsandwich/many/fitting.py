@@ -22,11 +22,11 @@ from fastsandwich.errors import (
     choose,
     warn,
 )
-from fastsandwich.kernels.family import Family as Kernel
-from fastsandwich.kernels.many import Batch
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.newton import Newton, Status
-from fastsandwich.kernels.variances import Variances
+from fastsandwich.kernels.families.family import Family as Kernel
+from fastsandwich.kernels.fitting.many import Batch
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.newton import Newton, Status
+from fastsandwich.kernels.fitting.variances import Variances
 from fastsandwich.many.fits import Fits
 from fastsandwich.many.layout import Layout, read_layout
 from fastsandwich.regression import fit_rows

@@ -16,9 +16,9 @@ from fastsandwich.errors import InputError
 from fastsandwich.families import Family
 from fastsandwich.families.multinomial import Multinomial
 from fastsandwich.frame import Frame, read_frame
-from fastsandwich.kernels.many import recode_within
-from fastsandwich.kernels.partition import sort_rows
-from fastsandwich.kernels.rows import Rows
+from fastsandwich.kernels.data.partition import sort_rows
+from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.fitting.many import recode_within
 
 
 @dataclass

@@ -8,7 +8,7 @@ import numpy as np
 from fastsandwich._types import Floats
 from fastsandwich.covariance.scores import EXPECTED_HESSIAN, Scores
 from fastsandwich.errors import ConvergenceError
-from fastsandwich.kernels.sweep import Want
+from fastsandwich.kernels.fitting.sweep import Want
 
 
 class _Point:

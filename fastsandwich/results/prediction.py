@@ -11,10 +11,10 @@ from fastsandwich.data.design import as_rows
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.errors import InputError, choose
 from fastsandwich.families.multinomial import Multinomial
-from fastsandwich.kernels import forms
-from fastsandwich.kernels.family import Family
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.rows import Rows
+from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.families.family import Family
+from fastsandwich.kernels.fitting import forms
+from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.results.estimate import UNSEEN_SHARE, Covariance, Degrees, Estimate
 from fastsandwich.results.observations import class_probabilities
 from fastsandwich.results.student import critical_value

@@ -20,7 +20,7 @@ from fastsandwich.covariance.cluster import Cluster
 from fastsandwich.covariance.independent import HC
 from fastsandwich.covariance.scores import Scores, cross_products
 from fastsandwich.errors import InputError, choose
-from fastsandwich.kernels.wild import add_draws
+from fastsandwich.kernels.meats.wild import add_draws
 from fastsandwich.results.constrained import constrained
 from fastsandwich.results.estimate import Covariance, Estimate
 from fastsandwich.results.inference import departures

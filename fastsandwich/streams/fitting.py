@@ -21,10 +21,10 @@ from fastsandwich.families.multinomial import Multinomial
 from fastsandwich.formulas.evaluation import Evaluator
 from fastsandwich.formulas.frame import read_formula, warn_dropped
 from fastsandwich.formulas.parsing import Factor, Formula
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.newton import Newton, Status
-from fastsandwich.kernels.rows import Rows
-from fastsandwich.kernels.sweep import Want
+from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.newton import Newton, Status
+from fastsandwich.kernels.fitting.sweep import Want
 from fastsandwich.results.estimate import Estimate
 from fastsandwich.results.result import Result, assemble
 from fastsandwich.streams import open_source

@@ -12,9 +12,9 @@ from fastsandwich.data.diagnosis import diagnose
 from fastsandwich.data.tables import Table
 from fastsandwich.errors import InputError
 from fastsandwich.families import Family
-from fastsandwich.kernels.family import Family as Kernel
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.sweep import Sweep, Want
+from fastsandwich.kernels.families.family import Family as Kernel
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.sweep import Sweep, Want
 from fastsandwich.streams.cells import CellSums, Keys, cross, unite
 from fastsandwich.streams.plan import Plan
 

@@ -15,7 +15,7 @@ from fastsandwich.formulas.encoder import Encoder, Levels, positions
 from fastsandwich.formulas.evaluation import Categories, Evaluator, Numbers
 from fastsandwich.formulas.frame import FormulaFrame, no_rows_left, with_offset
 from fastsandwich.formulas.parsing import Factor, Formula
-from fastsandwich.kernels.rows import Rows
+from fastsandwich.kernels.data.rows import Rows
 from fastsandwich.streams.rowwise import needs_moments, require_rowwise
 from fastsandwich.streams.source import Source
 

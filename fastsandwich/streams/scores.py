@@ -18,8 +18,8 @@ from fastsandwich.data.inputs import Inputs
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import InputError, NeedsMemoryError
 from fastsandwich.families import Family
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.sweep import Sweep, Want
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.sweep import Sweep, Want
 from fastsandwich.streams.cells import Keys, cross
 from fastsandwich.streams.passes import Pass, Sums
 from fastsandwich.streams.plan import Plan

@@ -8,11 +8,11 @@ from fastsandwich import engine
 from fastsandwich._types import Array, Floats
 from fastsandwich.data.tables import Table
 from fastsandwich.families import Family
-from fastsandwich.kernels.family import Family as Identity
-from fastsandwich.kernels.model import Model
-from fastsandwich.kernels.newton import Newton, Status
-from fastsandwich.kernels.observe import observe
-from fastsandwich.kernels.rows import Rows
+from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.families.family import Family as Identity
+from fastsandwich.kernels.fitting.model import Model
+from fastsandwich.kernels.fitting.newton import Newton, Status
+from fastsandwich.kernels.fitting.observe import observe
 from fastsandwich.streams.plan import Plan
 from fastsandwich.streams.source import SAMPLED_PARTS
 

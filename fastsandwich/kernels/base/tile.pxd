@@ -1,0 +1,66 @@
+# A tile is up to TILE rows as float64 columns, small enough to stay in cache while the family and
+# the sums work on it. Column j of a block starts at j * LD; the gap avoids cache aliasing.
+
+from libc.stdint cimport int64_t
+
+from fastsandwich.kernels.base.simd cimport LANES, prefetch, quad
+
+
+cdef enum:
+    TILE = 128
+    LD = 136
+    DEFERRED = 5
+    PAD = 32  # loops run to a multiple of this, over rows that add nothing
+
+cdef struct Tile:
+    int64_t row[TILE]  # each row's index in the caller's arrays
+    double y[TILE]
+    double w[TILE]  # weight times trials
+    double f[TILE]  # frequency
+    double trials[TILE]
+    double offset[TILE]
+    double loglik[TILE]
+    double multiplier[TILE]  # scratch
+    char gone[TILE]  # marks rows for `compact`
+    double* x  # the design; column 0 is all ones
+    double* eta  # a column per linear predictor, straight after x
+    double* u  # d loglik / d eta, a column per predictor
+    double* h  # -d2 loglik / d eta_a d eta_b in column a(a+1)/2 + b, for b <= a
+    double* expected  # the expectation of h; the same memory for a canonical family
+    double* s  # the scores, a column per free parameter; scratch until then
+    double* spare  # four columns for `gram`
+    const char* ahead[DEFERRED]  # kilobytes of the next tile that are still to be prefetched
+    int deferred
+    int count
+    int padded
+    int invalid  # rows with a value that is not finite or out of range
+    int violations  # rows that contradict the last separating direction
+
+
+cdef inline void prefetch_kilobyte(const char* start) noexcept nogil:
+    cdef int line
+    for line in range(16):
+        prefetch(start + 64 * line)
+
+
+cdef inline void fetch_ahead(Tile* tile) noexcept nogil:
+    """Call between stages of work. A kilobyte of prefetches does not stall the CPU."""
+    if tile.deferred:
+        tile.deferred -= 1
+        prefetch_kilobyte(tile.ahead[tile.deferred])
+
+
+cdef inline int round_up(int count) noexcept nogil:
+    return (count + PAD - 1) // PAD * PAD
+
+
+cdef inline void add_row(const double* row, int width, double* out) noexcept nogil:
+    """Add one row of a block of columns to a row of a table."""
+    cdef double values[4]
+    cdef Py_ssize_t j, lane, whole = width - width % 4 if LANES > 2 else 0
+    for j in range(0, whole, 4):
+        for lane in range(4):
+            values[lane] = row[(j + lane) * LD]
+        (<quad*>(out + j))[0] += (<quad*>values)[0]
+    for j in range(whole, whole + width % 4 if LANES > 2 else width):
+        out[j] += row[j * LD]

@@ -1,0 +1,3 @@
+from fastsandwich.kernels.data.rows import Rows
+
+class ExpandedRows(Rows): ...

@@ -1,0 +1,318 @@
+# build: per instruction set
+"""Rows: the one copy from the caller's arrays, in any layout and dtype, into a tile."""
+
+cimport numpy as cnp
+from libc.float cimport DBL_MAX
+from libc.math cimport fabs
+from libc.stdint cimport int64_t
+
+from fastsandwich.kernels.base.buffers cimport address, allocate
+from fastsandwich.kernels.base.simd cimport LANES, join, nearest, pair, prefetch, quad, zip_lanes
+from fastsandwich.kernels.base.tile cimport DEFERRED, LD, TILE, Tile, prefetch_kilobyte, round_up
+
+cnp.import_array()
+
+ctypedef signed char schar
+ctypedef unsigned char uchar
+ctypedef unsigned short ushort
+ctypedef unsigned int uint
+ctypedef unsigned long long ulonglong
+ctypedef fused number:
+    double
+    float
+    schar
+    uchar
+    short
+    ushort
+    int
+    uint
+    int64_t
+    ulonglong
+
+
+cdef inline void convert(
+    const number* data, Py_ssize_t stride, const int64_t* row, int count, bint gather,
+    double shift, double* out,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef const char* start = <const char*>data + row[0] * stride
+    if gather:
+        for i in range(count):
+            out[i] = (<const number*>(<const char*>data + row[i] * stride))[0] - shift
+    elif stride == sizeof(number):
+        for i in range(count):
+            out[i] = (<const number*>start)[i] - shift
+    else:
+        for i in range(count):
+            out[i] = (<const number*>(start + i * stride))[0] - shift
+
+
+cdef inline void transpose_four(
+    const char* a, const char* b, const char* c, const char* d, const double* shift, double* out
+) noexcept nogil:
+    cdef pair first = (<const pair*>a)[0], second = (<const pair*>b)[0]
+    cdef pair third = (<const pair*>c)[0], fourth = (<const pair*>d)[0]
+    cdef quad even = join(first, third), odd = join(second, fourth)
+    (<quad*>out)[0] = zip_lanes(even, odd, 0) - shift[0]
+    (<quad*>(out + LD))[0] = zip_lanes(even, odd, 1) - shift[1]
+
+
+cdef void transpose(Column* x, int pairs, Tile* tile, const double* centre) noexcept nogil:
+    """Copy pairs of columns from a full tile of row-major doubles, the commonest layout.
+
+    Reading eight whole rows at a time keeps to the order that the hardware prefetches.
+    """
+    cdef Py_ssize_t i, j
+    cdef const char* row[8]
+    cdef double* out
+    for i in range(0, TILE, 8):
+        for j in range(8):
+            row[j] = x.data + tile.row[i + j] * x.stride
+        out = tile.x + LD + i
+        for j in range(0, 16 * pairs, 16):
+            transpose_four(row[0] + j, row[1] + j, row[2] + j, row[3] + j, centre + j // 8, out)
+            transpose_four(row[4] + j, row[5] + j, row[6] + j, row[7] + j, centre + j // 8, out + 4)
+            out += 2 * LD
+
+
+cdef inline void queue(Tile* tile, const char* kilobyte, bint defer) noexcept nogil:
+    if defer and tile.deferred < DEFERRED:
+        tile.ahead[tile.deferred] = kilobyte
+        tile.deferred += 1
+    else:
+        prefetch_kilobyte(kilobyte)
+
+
+cdef inline void queue_column(Tile* tile, Column* column, int64_t row, bint defer) noexcept nogil:
+    if 0 < column.stride <= 8:
+        queue(tile, column.data + row * column.stride, defer)
+
+
+cdef Column describe(array, Py_ssize_t j=0) except *:
+    """Column j of a matrix, or a vector, of an aligned and native real dtype."""
+    if array is None:
+        return Column(NULL, 0, 0)
+    cdef cnp.ndarray values = array
+    cdef const char* data = <const char*>cnp.PyArray_DATA(values)
+    cdef int kind = cnp.PyArray_TYPE(values)
+    if kind == cnp.NPY_LONG:  # an alias of int or long long, by platform
+        kind = cnp.NPY_INT if sizeof(long) == 4 else cnp.NPY_LONGLONG
+    elif kind == cnp.NPY_ULONG:
+        kind = cnp.NPY_UINT if sizeof(long) == 4 else cnp.NPY_ULONGLONG
+    if j:
+        data += j * cnp.PyArray_STRIDE(values, 1)
+    return Column(data, cnp.PyArray_STRIDE(values, 0), kind)
+
+
+cdef inline void fill(double* out, double value) noexcept nogil:
+    cdef int i
+    for i in range(TILE):
+        out[i] = value
+
+
+cdef inline void squeeze(double* column, const int* kept, int count) noexcept nogil:
+    cdef int i
+    for i in range(count):
+        column[i] = column[kept[i]]
+
+
+cdef void pad(Tile* tile, int columns) noexcept nogil:
+    """Fill up with copies of the first row that have no weight, so that families stay finite."""
+    cdef Py_ssize_t i, j
+    tile.padded = round_up(tile.count)
+    if tile.padded == tile.count:
+        return
+    for i in range(tile.count, tile.padded):
+        tile.row[i] = tile.row[0]
+        tile.y[i], tile.offset[i], tile.trials[i] = tile.y[0], tile.offset[0], tile.trials[0]
+        tile.w[i] = tile.f[i] = 0
+    for j in range(columns):
+        for i in range(tile.count, tile.padded):
+            tile.x[j * LD + i] = tile.x[j * LD]
+
+
+cdef void compact(Tile* tile, int columns) noexcept nogil:
+    """Remove the rows marked as gone, from the vectors and the first `columns` of x and eta."""
+    cdef int kept[TILE]
+    cdef int i, count = 0
+    for i in range(tile.count):
+        kept[count] = i
+        count += not tile.gone[i]
+    if count == tile.count:
+        return
+    for i in range(count):
+        tile.row[i] = tile.row[kept[i]]
+    squeeze(tile.y, kept, count)
+    squeeze(tile.w, kept, count)
+    squeeze(tile.f, kept, count)
+    squeeze(tile.trials, kept, count)
+    squeeze(tile.offset, kept, count)
+    for i in range(columns):
+        squeeze(tile.x + <Py_ssize_t>i * LD, kept, count)
+    tile.count = count
+    pad(tile, columns)
+
+
+cdef class Rows:
+    """A design (a matrix, or a list of vectors) and its per-row vectors, read in place.
+
+    `vectors` may hold y, weights, freq_weights, trials, offset, the mask `keep` and `effects`.
+    `order` (int64) picks and orders the rows of a view.
+    """
+
+    def __init__(self, design, dict vectors, Py_ssize_t length, order=None):
+        cdef Py_ssize_t j
+        cdef bint matrix = not isinstance(design, list)
+        self.design, self.vectors, self.length, self.memory = design, vectors, length, [order]
+        self.n = length if order is None else len(order)
+        self.order = <const int64_t*>address(order)
+        self.k = 1 + (design.shape[1] if matrix else len(design))
+        self.x = <Column*>allocate(self.memory, self.k * sizeof(Column))
+        for j in range(1, self.k):
+            self.x[j] = describe(design, j - 1) if matrix else describe(design[j - 1])
+        if matrix and self.k > 2 and design.strides[1] == design.itemsize:
+            self.row_bytes = (self.k - 1) * design.itemsize
+        self.y = describe(vectors.get("y"))
+        self.w = describe(vectors.get("weights"))
+        self.f = describe(vectors.get("freq_weights"))
+        self.trials = describe(vectors.get("trials"))
+        self.offset = describe(vectors.get("offset"))
+        self.keep = <const char*>address(vectors.get("keep"))
+        self.effects = vectors.get("effects")
+
+    def take(self, order):
+        """A view of the rows `order` of the caller's arrays, or of them all for None."""
+        return type(self)(self.design, self.vectors, self.length, order)
+
+    cdef void read(self, Column* column, Tile* tile, double shift, double* out) noexcept nogil:
+        cdef const char* data = column.data
+        cdef Py_ssize_t stride = column.stride
+        cdef int kind = column.kind, count = tile.count
+        cdef bint gather = self.order != NULL
+        if kind == cnp.NPY_DOUBLE:
+            convert(<const double*>data, stride, tile.row, count, gather, shift, out)
+        elif kind == cnp.NPY_FLOAT:
+            convert(<const float*>data, stride, tile.row, count, gather, shift, out)
+        elif kind == cnp.NPY_LONGLONG:
+            convert(<const int64_t*>data, stride, tile.row, count, gather, shift, out)
+        elif kind == cnp.NPY_ULONGLONG:
+            convert(<const ulonglong*>data, stride, tile.row, count, gather, shift, out)
+        elif kind == cnp.NPY_INT:
+            convert(<const int*>data, stride, tile.row, count, gather, shift, out)
+        elif kind == cnp.NPY_UINT:
+            convert(<const uint*>data, stride, tile.row, count, gather, shift, out)
+        elif kind == cnp.NPY_SHORT:
+            convert(<const short*>data, stride, tile.row, count, gather, shift, out)
+        elif kind == cnp.NPY_USHORT:
+            convert(<const ushort*>data, stride, tile.row, count, gather, shift, out)
+        elif kind == cnp.NPY_BYTE:
+            convert(<const schar*>data, stride, tile.row, count, gather, shift, out)
+        else:  # uint8 and bool
+            convert(<const uchar*>data, stride, tile.row, count, gather, shift, out)
+
+    cdef void load_design(self, Tile* tile, const double* centre, Py_ssize_t start) noexcept nogil:
+        """Fill columns 1 to k - 1 for `tile.row`, less `centre`. Other layouts override this."""
+        cdef Py_ssize_t j, pairs = 0, following = self.first + start + TILE
+        if LANES > 1 and self.row_bytes and self.x[1].kind == cnp.NPY_DOUBLE and tile.count == TILE:
+            pairs = (self.k - 1) // 2
+            transpose(&self.x[1], pairs, tile, centre + 1)
+        tile.deferred = 0
+        for j in range(1 + 2 * pairs, self.k):
+            self.read(&self.x[j], tile, centre[j], tile.x + j * LD)
+            if not (self.order or self.row_bytes):
+                queue_column(tile, &self.x[j], following, self.k - j <= DEFERRED)
+        if self.row_bytes:
+            self.look_ahead(tile, start + TILE)
+
+    cdef void look_ahead(self, Tile* tile, Py_ssize_t start) noexcept nogil:
+        """Prefetch for the row-major tile at `start` what the hardware would not foresee."""
+        cdef Py_ssize_t i, byte, stride = self.x[1].stride, first = self.first + start
+        cdef const char* row
+        if not self.order:
+            for i in range(DEFERRED - 1, -1, -1):
+                queue(tile, self.x[1].data + first * stride + 1024 * i, True)
+            return
+        for i in range(min(<Py_ssize_t>TILE, self.n - start)):
+            row = self.x[1].data + self.order[first + i] * stride
+            for byte in range(0, min(self.row_bytes, 256), 64):
+                prefetch(row + byte)
+            prefetch(row + self.row_bytes - 1)
+
+    cdef void load(
+        self, Tile* tile, Py_ssize_t start, const double* centre, double low, double high
+    ) noexcept nogil:
+        """Load the tile at position `start`, without its masked and weightless rows.
+
+        Rows with y outside [low, high], or another bad value, are counted in `tile.invalid`. The
+        design of the rows that stay is not checked: a NaN there shows in every sum.
+        """
+        cdef Py_ssize_t i, j
+        cdef int count = min(<Py_ssize_t>TILE, self.n - start)
+        cdef bint screened = self.keep or self.w.data or self.f.data or self.trials.data
+        tile.count = count
+        if self.order:
+            for i in range(count):
+                tile.row[i] = self.order[self.first + start + i]
+        else:
+            for i in range(count):
+                tile.row[i] = self.first + start + i
+        fill(tile.x, 1)
+        self.load_design(tile, centre, start)
+        read_or_fill(self, &self.y, tile, 0, tile.y)
+        read_or_fill(self, &self.w, tile, 1, tile.w)
+        read_or_fill(self, &self.f, tile, 1, tile.f)
+        read_or_fill(self, &self.trials, tile, 1, tile.trials)
+        read_or_fill(self, &self.offset, tile, -0.0, tile.offset)  # +0.0 would become a slow memset
+        if self.keep:
+            for i in range(count):
+                tile.gone[i] = not self.keep[tile.row[i]]
+            compact(tile, self.k)
+        if self.trials.data:
+            for i in range(tile.count):
+                tile.y[i] = 0 if tile.y[i] == 0 else tile.y[i] / tile.trials[i]
+        tile.invalid = outside(tile.y, tile.count, low, high)
+        if self.offset.data:
+            tile.invalid += outside(tile.offset, tile.count, -DBL_MAX, DBL_MAX)
+        if screened and weigh(tile):
+            for i in range(tile.count):
+                tile.gone[i] = tile.w[i] == 0 or tile.f[i] == 0
+                for j in range(self.k if tile.gone[i] else 0):
+                    tile.invalid += not fabs(tile.x[j * LD + i]) <= DBL_MAX
+            compact(tile, self.k)
+        pad(tile, self.k)
+        if self.effects is not None:
+            self.effects.subtract(tile, self.k)
+
+
+cdef inline void read_or_fill(
+    Rows rows, Column* column, Tile* tile, double default, double* out
+) noexcept nogil:
+    if column.data:
+        rows.read(column, tile, 0, out)
+        if not rows.order:
+            queue_column(tile, column, tile.row[0] + TILE, False)
+    else:
+        fill(out, default)
+
+
+cdef inline int outside(const double* values, int count, double low, double high) noexcept nogil:
+    cdef int64_t inside = 0
+    cdef int i
+    for i in range(count):
+        inside += (values[i] >= low) & (values[i] <= high)
+    return count - inside
+
+
+cdef int weigh(Tile* tile) noexcept nogil:
+    """Check the weights, fold the trials into them, and count the rows that have none."""
+    cdef int64_t fractional = 0, weightless = 0
+    cdef int i
+    tile.invalid += outside(tile.w, tile.count, 0, DBL_MAX)
+    tile.invalid += outside(tile.f, tile.count, 0, 1e15)
+    tile.invalid += outside(tile.trials, tile.count, 0, DBL_MAX)
+    for i in range(tile.count):
+        fractional += tile.f[i] != nearest(tile.f[i])
+        tile.w[i] *= tile.trials[i]
+        weightless += (tile.w[i] == 0) | (tile.f[i] == 0)
+    tile.invalid += fractional
+    return weightless

@@ -1,3 +1,0 @@
-from fastsandwich.kernels.rows import Rows
-
-class ExpandedRows(Rows): ...

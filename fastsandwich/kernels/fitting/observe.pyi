@@ -1,0 +1,12 @@
+from collections.abc import Sequence
+
+from fastsandwich._types import Array, Floats
+from fastsandwich.kernels.fitting.model import Model
+
+def observe(
+    model: Model,
+    names: Sequence[str],
+    threads: int,
+    root: Floats | None = None,
+    basis: Floats | None = None,
+) -> list[Array]: ...

@@ -1,0 +1,148 @@
+"""Per-row values of a model, for the methods that return them and the meats that need them."""
+
+import numpy as np
+
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from fastsandwich.kernels.base cimport parallel
+from fastsandwich.kernels.base.buffers cimport address, allocate, doubles
+from fastsandwich.kernels.base.linalg cimport axpy
+from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
+from fastsandwich.kernels.fitting.model cimport Model
+from fastsandwich.kernels.fitting.sweep cimport useful_workers
+
+
+cdef struct Output:
+    double* data
+    Py_ssize_t offset  # of the source from the tile, in doubles
+    int width
+
+cdef struct Job:
+    void* model
+    Tile** tiles
+    char* used
+    Output* outputs
+    int count
+    bint scores
+    const double* root
+    const double* basis  # a row of weights on the scores for each of `columns`
+    int columns
+    double** scratch
+
+
+cdef void change_basis(Job* job, Tile* tile, int width, double* out) noexcept nogil:
+    """Most weights are zero, since few columns are more than centred."""
+    cdef Py_ssize_t a, j
+    memset(out, 0, 8 * LD * <size_t>job.columns)
+    for a in range(job.columns):
+        for j in range(width):
+            if job.basis[a * width + j] != 0:
+                axpy(job.basis[a * width + j], tile.s + j * LD, out + a * LD, tile.padded)
+
+
+cdef void store(
+    const double* source, Py_ssize_t width, const Py_ssize_t* place, int count, double* out
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef double* row
+    if width == 1 and count and place[count - 1] - place[0] == count - 1:
+        memcpy(out + place[0], source, 8 * count)
+        return
+    for i in range(count):
+        row = out + place[i] * width
+        for j in range(width):
+            row[j] = source[j * LD + i]
+
+
+cdef int observe_tile(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef Tile* tile = job.tiles[worker]
+    cdef Py_ssize_t place[TILE]
+    cdef Py_ssize_t i, o, position = block * TILE
+    cdef const int64_t* order = (<Model>job.model).rows.order
+    cdef Output* output
+    cdef const double* source
+    cdef int width
+    (<Model>job.model).load(tile, position)
+    (<Model>job.model).evaluate(tile)
+    if job.scores:
+        width = (<Model>job.model).scores(tile, NULL)
+        if job.basis:
+            change_basis(job, tile, width, job.scratch[worker])
+    if job.root:
+        (<Model>job.model).leverage(tile, job.root, tile.multiplier)
+    if tile.count == TILE:
+        memset(job.used + position, True, TILE)
+        for i in range(TILE):
+            place[i] = position + i
+    else:
+        for i in range(tile.count):
+            while (order[position] if order else position) != tile.row[i]:
+                position += 1
+            place[i] = position
+            job.used[position] = True
+            position += 1
+    for o in range(job.count):
+        output = &job.outputs[o]
+        source = <double*>tile + output.offset
+        if job.basis and source == tile.s:
+            source = job.scratch[worker]
+        store(source, output.width, place, tile.count, output.data)
+    return 0
+
+
+cdef tuple locate(Model model, Tile* tile, str name):
+    """Where a quantity stands in the tile, and its number of columns (0 for a vector)."""
+    cdef int pairs = model.m * (model.m + 1) // 2
+    return {
+        "y": (<size_t>tile.y, 0),
+        "w": (<size_t>tile.w, 0),
+        "f": (<size_t>tile.f, 0),
+        "loglik": (<size_t>tile.loglik, 0),
+        "leverage": (<size_t>tile.multiplier, 0),
+        "x": (<size_t>tile.x, model.k),
+        "eta": (<size_t>tile.eta, model.m),
+        "u": (<size_t>tile.u, model.m),
+        "h": (<size_t>tile.h, pairs),
+        "expected": (<size_t>tile.expected, pairs),
+        "scores": (<size_t>tile.s, model.rank()),
+    }[name]
+
+
+def observe(Model model not None, names, int threads, root=None, basis=None):
+    """A mask of the rows in use, then an array per name with zeros for the other rows.
+
+    The names are the tile's, in the working basis; "leverage" needs `root`. With a `basis`,
+    "scores" are multiplied by that matrix.
+    """
+    cdef list memory = []
+    cdef Py_ssize_t n = model.rows.n
+    cdef int o, status, workers = useful_workers(model, n, threads)
+    cdef Job job
+    job.model, job.count, job.scores = <void*>model, len(names), "scores" in names
+    job.root = <const double*>address(root)
+    job.tiles = <Tile**>allocate(memory, workers * sizeof(Tile*))
+    weights = None if basis is None else np.ascontiguousarray(basis.T, dtype=float)
+    if weights is not None and weights.shape[1] != model.rank():
+        raise ValueError("the basis needs a row for each score")
+    job.basis, job.columns = <const double*>address(weights), 0 if basis is None else len(weights)
+    job.scratch = <double**>allocate(memory, workers * sizeof(double*))
+    for o in range(workers):
+        job.tiles[o] = model.new_tile(memory)
+        job.scratch[o] = doubles(memory, LD * <Py_ssize_t>job.columns) if job.basis else NULL
+    arrays = [np.zeros(n, dtype=bool)]
+    job.used = <char*>address(arrays[0])
+    job.outputs = <Output*>allocate(memory, job.count * sizeof(Output))
+    for o, name in enumerate(names):
+        source, width = locate(model, job.tiles[0], name)
+        if name == "scores" and basis is not None:
+            width = job.columns
+        arrays.append(np.zeros((n, width) if width else n))
+        job.outputs[o] = Output(
+            <double*>address(arrays[o + 1]), (source - <size_t>job.tiles[0]) // 8, width or 1
+        )
+    with nogil:
+        status = parallel.run(observe_tile, &job, (n + TILE - 1) // TILE, workers)
+    parallel.check(status)
+    return arrays

@@ -1,5 +1,0 @@
-from fastsandwich.kernels.separation cimport Rank
-
-
-cdef class JointRank(Rank):
-    cdef void project_jointly(self) noexcept nogil

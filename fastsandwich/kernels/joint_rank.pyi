@@ -1,5 +1,0 @@
-"""Only for cimport."""
-
-from fastsandwich.kernels.separation import Rank
-
-class JointRank(Rank): ...

@@ -1,0 +1,76 @@
+# build: per instruction set
+"""Copy a model's rows, once, into the order and layout that the passes over groups read."""
+
+cimport numpy as cnp
+from libc.stdint cimport int32_t, int64_t
+
+from fastsandwich.kernels.base.buffers cimport address, allocate
+from fastsandwich.kernels.base.parallel cimport check, run
+from fastsandwich.kernels.base.simd cimport LANES, vec
+from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
+from fastsandwich.kernels.fitting.model cimport Model
+
+cnp.import_array()
+
+
+cdef struct Job:
+    void* model
+    Tile** tiles
+    const char* real
+    vec* data
+    Py_ssize_t stride
+
+
+def deal(codes, following, int64_t spread_end, order):
+    """Write each row's index at its group's `following` place in `order`; skip a negative code.
+
+    A group runs across the lanes if it lies before `spread_end`, and otherwise down one lane.
+    """
+    cdef const int32_t* code = <int32_t*>address(codes)
+    cdef int64_t* place = <int64_t*>address(following)
+    cdef int64_t* out = <int64_t*>address(order)
+    cdef Py_ssize_t i, n = len(codes)
+    with nogil:
+        for i in range(n):
+            if code[i] >= 0:
+                out[place[code[i]]] = i
+                place[code[i]] += 1 if place[code[i]] < spread_end else LANES
+
+
+cdef inline void copy_tile(Model model, Job* job, Tile* tile, Py_ssize_t start) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef vec* out = job.data + start // LANES * job.stride
+    model.load(tile, start)
+    for i in range(tile.count):
+        tile.trials[i] *= job.real[start + i]
+        tile.y[i] *= tile.trials[i]  # the tile holds proportions
+    for i in range(tile.count // LANES):
+        out[0], out[1] = (<vec*>tile.y)[i], (<vec*>tile.trials)[i]
+        out[2] = (<vec*>tile.offset)[i]
+        out += 3
+        for j in range(model.k):
+            if model.free[j]:
+                out[0] = (<vec*>(tile.x + j * LD))[i]
+                out += 1
+
+
+cdef int pack_tile(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    cdef Job* job = <Job*>context
+    copy_tile(<Model>job.model, job, job.tiles[worker], block * TILE)
+    return 0
+
+
+def pack(Model model not None, real, data, int workers):
+    """Fill `data` from a model whose rows are all in use. Rows that are not `real` only pad."""
+    cdef list memory = []
+    cdef Job job = Job(
+        <void*>model, <Tile**>allocate(memory, workers * sizeof(Tile*)),
+        <char*>address(real), <vec*>address(data), data.shape[1],
+    )
+    cdef Py_ssize_t blocks = (model.rows.n + TILE - 1) // TILE
+    cdef int i, status
+    for i in range(workers):
+        job.tiles[i] = model.new_tile(memory)
+    with nogil:
+        status = run(pack_tile, &job, blocks, workers)
+    check(status)

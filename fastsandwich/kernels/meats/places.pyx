@@ -1,0 +1,113 @@
+# build: per instruction set
+"""Points on a sphere, put in an order in which neighbours in the list are neighbours in space."""
+
+import numpy as np
+
+from libc.math cimport M_PI, cos, sin
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from fastsandwich.kernels.base cimport parallel
+from fastsandwich.kernels.base.buffers cimport address
+
+
+cdef enum:
+    BLOCK = 512
+
+cdef struct Job:
+    const double* lat
+    const double* lon
+    Py_ssize_t n
+    double south, west, north_scale, east_scale
+    int bits  # of each axis
+    uint64_t* keys
+    double* points
+
+
+cdef int run(parallel.Task task, Job* job, int threads) except -1:
+    cdef int status, workers = min(threads, 1 + job.n // (16 * BLOCK))
+    with nogil:
+        status = parallel.run(task, job, (job.n + BLOCK - 1) // BLOCK, workers)
+    return parallel.check(status)
+
+
+cdef int hilbert_keys(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    """Each point's distance along Hilbert's curve in the high bits, and its row in the low."""
+    cdef Job job = (<Job*>context)[0]
+    cdef Py_ssize_t i, start = block * BLOCK, count = min(<Py_ssize_t>BLOCK, job.n - start)
+    cdef uint32_t x[BLOCK]
+    cdef uint32_t y[BLOCK]
+    cdef uint64_t* keys = job.keys + start
+    cdef uint32_t east, north, turn
+    cdef int bit
+    for i in range(count):
+        x[i] = <int32_t>((job.lon[start + i] - job.west) * job.east_scale)
+        y[i] = <int32_t>((job.lat[start + i] - job.south) * job.north_scale)
+        keys[i] = 0
+    for bit in range(job.bits - 1, -1, -1):
+        for i in range(count):
+            east, north = (x[i] >> bit) & 1, (y[i] >> bit) & 1
+            keys[i] = (keys[i] << 2) | ((3 * east) ^ north)
+            # The two southern quadrants are mirrored, each in one of the diagonals.
+            turn = (x[i] ^ y[i] ^ (0 - east)) & (north - 1)
+            x[i] ^= turn
+            y[i] ^= turn
+    for i in range(count):
+        keys[i] = (keys[i] << (64 - 2 * job.bits)) | <uint64_t>(start + i)
+    return 0
+
+
+def find_sites(lat, lon, int threads):
+    """Each row's site (int32), and a row for each site. Coordinates are finite float64 degrees.
+
+    Rows at one place share a site, unless a row from a hair's breadth away comes between them.
+    """
+    cdef Py_ssize_t i, n = len(lat), count = 0
+    cdef int64_t row, previous = 0
+    cdef Job job
+    job.lat, job.lon, job.n = <const double*>address(lat), <const double*>address(lon), n
+    job.bits = min(30, (64 - len(lat).bit_length()) // 2)
+    job.south, job.west = lat.min(), lon.min()
+    cdef double north = lat.max(), east = lon.max()
+    cdef double narrowing = max(cos((north + job.south) * (M_PI / 360)), 0.1)
+    cdef double extent = max(north - job.south, (east - job.west) * narrowing, 1e-100)
+    job.north_scale = ((1 << job.bits) - 1) / extent
+    job.east_scale = job.north_scale * narrowing
+    keys, codes = np.empty(n, np.uint64), np.empty(n, np.int32)
+    job.keys = <uint64_t*>address(keys)
+    run(hilbert_keys, &job, threads)
+    keys.sort()
+    cdef uint64_t low_bits = (<uint64_t>1 << (64 - 2 * job.bits)) - 1, key, last = 0
+    cdef int32_t* out = <int32_t*>address(codes)
+    with nogil:
+        for i in range(n):
+            key = job.keys[i]
+            row = key & low_bits
+            if not count or (key ^ last) > low_bits or (
+                job.lat[row] != job.lat[previous] or job.lon[row] != job.lon[previous]
+            ):
+                job.keys[count] = row
+                count += 1
+            out[row], previous, last = count - 1, row, key
+    return codes, keys[:count].view(np.int64)
+
+
+cdef int to_vectors(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    cdef Job job = (<Job*>context)[0]
+    cdef Py_ssize_t i
+    cdef double lat, lon
+    for i in range(block * BLOCK, min((block + 1) * BLOCK, job.n)):
+        lat, lon = job.lat[i] * (M_PI / 180), job.lon[i] * (M_PI / 180)
+        job.points[i], job.points[job.n + i], job.points[2 * job.n + i] = (
+            cos(lat) * cos(lon), cos(lat) * sin(lon), sin(lat)
+        )
+    return 0
+
+
+def unit_vectors(lat, lon, int threads):
+    """Shape (3, points). In these terms the date line and the poles are like anywhere else."""
+    cdef Job job
+    points = np.empty((3, len(lat)))
+    job.lat, job.lon, job.n = <const double*>address(lat), <const double*>address(lon), len(lat)
+    job.points = <double*>address(points)
+    run(to_vectors, &job, threads)
+    return points

@@ -1,6 +1,0 @@
-from typing import Self
-
-from fastsandwich.kernels.family import Family
-
-class Multinomial(Family):
-    def __new__(cls, classes: int) -> Self: ...

@@ -1,4 +1,0 @@
-from fastsandwich._types import Array
-from fastsandwich.kernels.rows import Rows
-
-def rows_beyond(rows: Rows, threads: int, limit: float = ...) -> Array: ...

@@ -1,9 +1,0 @@
-from typing import Self
-
-from fastsandwich.kernels.family import Family
-from fastsandwich.kernels.model import Model
-
-class Within(Family):
-    def __new__(cls, low: float, high: float) -> Self: ...
-
-def summarise(model: Model, logs: bool, threads: int) -> tuple[float, float, float, float, int]: ...
