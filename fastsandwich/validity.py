@@ -2,6 +2,7 @@
 
 At the maximum of the approximation the exact score equals the score error d, so one Newton step
 with the information J says how far the exact estimate lies: J⁻¹d, or √(dᵀJ⁻¹d) standard errors.
+The approximation must also get J about right, or the standard errors themselves are wrong.
 """
 
 import math
@@ -16,6 +17,7 @@ from fastsandwich._types import Floats
 from fastsandwich.errors import InputError
 
 THRESHOLD = 0.29  # keeps the coverage of every 95% interval above 94%
+RATIO_LIMIT = 1.15  # errors too small by this factor leave a 95% interval covering 91%
 LINEAR_LIMIT = 1.0  # beyond this shift one Newton step no longer predicts the exact estimate
 
 
@@ -28,8 +30,10 @@ class Validity:
         shifts: each parameter's signed shift, in its standard errors.
         correction: the same shifts in the parameters' units.
         coverage: the probability that each parameter's nominal interval covers the truth.
+        ratio: the largest factor by which a standard error is too small; 1 unless the exact
+            information is known. From 1.15 the approximation is invalid whatever its shift.
         level: the nominal coverage.
-        threshold: the approximation is valid while `shift` is below this.
+        threshold: the `shift` from which the approximation is invalid.
         names: the parameters' names.
         df: the number of parameters in the joint region.
     """
@@ -38,6 +42,7 @@ class Validity:
     shifts: Floats
     correction: Floats
     coverage: Floats
+    ratio: float
     level: float
     threshold: float
     names: tuple[str, ...]
@@ -46,14 +51,18 @@ class Validity:
     @property
     def valid(self) -> bool:
         """Whether the approximate likelihood may be used as if it were exact."""
-        return self.shift < self.threshold
+        return self.shift < self.threshold and self.ratio < RATIO_LIMIT
 
     @property
     def joint_coverage(self) -> float:
-        """The coverage of the confidence region for all parameters, if the model is right."""
+        """The coverage of the confidence region for all parameters, if the model is right.
+
+        It takes `ratio` to hold in every direction.
+        """
         from scipy.special import chdtri, chndtr
 
-        return float(chndtr(chdtri(self.df, 1 - self.level), self.df, min(self.shift, 1e3) ** 2))
+        critical, shift = chdtri(self.df, 1 - self.level), min(self.shift / self.ratio, 1e3)
+        return float(chndtr(critical / self.ratio**2, self.df, shift**2))
 
     @property
     def verdict(self) -> str:
@@ -62,6 +71,11 @@ class Validity:
         if self.valid:
             return f"Valid: {size} (limit {self.threshold:g})."
         verdict = f"Invalid: {size} (limit {self.threshold:g})."
+        if self.ratio >= RATIO_LIMIT:
+            verdict += (
+                f" Its standard errors are too small by a factor of {self.ratio:.3g} "
+                f"(limit {RATIO_LIMIT:g})."
+            )
         if self.shift > LINEAR_LIMIT:
             verdict += " A shift above 1 is only a rough guide: refit, do not correct by it."
         return verdict
@@ -128,6 +142,7 @@ def validity(
     *,
     threshold: float = THRESHOLD,
     level: float = 0.95,
+    exact_information: ArrayLike | None = None,
     cov: ArrayLike | None = None,
     transform: ArrayLike | None = None,
     names: Sequence[str] | None = None,
@@ -140,6 +155,8 @@ def validity(
         information: minus the Hessian of the total log-likelihood; (k, k), or a number.
         threshold: the shift, in standard errors, from which the approximation is invalid.
         level: the nominal coverage of the intervals.
+        exact_information: the variance of the score, if the approximation errs only in a
+            normalising constant. It gives `ratio`, and `coverage` then allows for that.
         cov: the estimate's true covariance (a sandwich) if the model may be wrong too. It changes
             only `coverage`, which stays that of the intervals from `information`.
         transform: report these linear combinations of the parameters, one a row, in their place.
@@ -165,9 +182,13 @@ def validity(
     whitened = root @ d
     correction = rows @ root.T @ whitened
     se = spread = np.linalg.norm(rows @ root.T, axis=1)
+    ratio = 1.0
+    if exact_information is not None:
+        noise = root @ np.linalg.inv(_inverse_root("exact_information", exact_information, d.size))
+        ratio = float(np.linalg.norm(noise, 2))
+        spread = np.linalg.norm(rows @ root.T @ noise, axis=1)
     if cov is not None:
-        _inverse_root("cov", cov, d.size)
-        spread = np.sqrt((rows @ np.atleast_2d(finite_array("cov", cov)) * rows).sum(axis=1))
+        spread = np.linalg.norm(rows @ np.linalg.inv(_inverse_root("cov", cov, d.size)), axis=1)
     # Both tails are on the far side of the shift, so that a tiny coverage keeps its digits.
     reach = NormalDist().inv_cdf((1 + level) / 2) * se
     near, far = (np.abs(correction) + [-reach, reach]) / (math.sqrt(2) * spread)
@@ -177,6 +198,7 @@ def validity(
         shifts=correction / se,
         correction=correction,
         coverage=np.array(coverage),
+        ratio=ratio,
         level=float(level),
         threshold=float(threshold),
         names=tuple(map(str, names)),

@@ -6,7 +6,16 @@ from numpy.testing import assert_allclose
 from support.ising_reference import precise_error
 
 import fastsandwich as fs
-from fastsandwich.ising import BETA_C, check, decay_rate, error, log_z, min_strip, score_error
+from fastsandwich.ising import (
+    BETA_C,
+    check,
+    decay_rate,
+    error,
+    log_z,
+    min_strip,
+    sample,
+    score_error,
+)
 
 
 @pytest.mark.parametrize(
@@ -90,6 +99,24 @@ def test_min_strip_ignores_a_narrow_strip_that_passes_by_luck():
     assert check(100, 7, 0.41).valid
     assert not check(100, 12, 0.41).valid
     assert min_strip(100, 0.41) > 12
+
+
+def test_narrow_strips_fail_at_the_critical_point_by_their_information():
+    result = check(1000, 3, BETA_C)
+    assert result.shift < 0.29
+    assert not result.valid
+    assert "too small by a factor" in result.verdict
+    assert min_strip(1000, BETA_C) > 50 < 4 * min_strip(250, BETA_C)
+
+
+@pytest.mark.parametrize(("m", "k", "beta"), [(32, 3, BETA_C), (32, 4, 0.38)])
+def test_coverage_is_that_of_sampled_lattices(m, k, beta):
+    """The share of lattices whose score statistic, from the strips, is within 1.96."""
+    spins = sample(m, m, beta, seed=0, size=1500).astype(int)
+    sums = (spins * (np.roll(spins, 1, 1) + np.roll(spins, 1, 2))).sum(axis=(1, 2))
+    mean, variance = (log_z(m, m, beta, derivative=order, strip=k) for order in (1, 2))
+    covered, result = np.mean(np.abs(sums - mean) < 1.96 * np.sqrt(variance)), check(m, k, beta)
+    assert_allclose([*result.coverage, result.joint_coverage], covered, atol=0.02)
 
 
 def test_strips_of_a_frustrated_antiferromagnet_are_never_valid():

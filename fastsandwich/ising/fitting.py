@@ -22,7 +22,7 @@ from fastsandwich.ising.likelihoods import Lattices, Point
 from fastsandwich.kernels.ising import neighbourhoods
 from fastsandwich.results.estimate import Estimate
 from fastsandwich.results.result import Result, assemble
-from fastsandwich.validity import validity
+from fastsandwich.validity import positive_definite, validity
 
 NAMES = ["beta", "field"]
 NEIGHBOUR_SANDWICH = "neighbour sandwich"
@@ -207,8 +207,10 @@ def _neighbour_meat(lattices: Lattices, params: Floats, notes: list[str]) -> Flo
 
 
 def _check_strips(lattices: Lattices, strip: int, point: Point, estimate: Estimate) -> None:
-    error, exact = lattices.score_error(strip, point.params)
-    check = estimate.extras["validity"] = validity(error, point.information, names=estimate.names)
+    error, information, exact = lattices.strip_error(strip, point.params)
+    known = information if positive_definite(information) else None
+    check = validity(error, point.information, exact_information=known, names=estimate.names)
+    estimate.extras["validity"] = check
     verdict = check.verdict + ("" if exact else " The shift is estimated from wider strips.")
     estimate.notes.append(verdict)
     if not check.valid:

@@ -1,6 +1,7 @@
 """The likelihood, its approximation by strips and the pseudo-likelihood, from counts of sites."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,9 @@ from fastsandwich.ising.partition import MAX_WIDTH, by_strips, jets
 # Each kind of site, as `kernels.ising.neighbourhoods` numbers them.
 SPIN = np.repeat([-1.0, 1.0], 9)
 NEIGHBOURS = np.tile(np.arange(-4.0, 5.0), 2)
+
+# Where `partition.jets` keeps the moments of the edge sum and the spin sum.
+MEANS, COVARIANCES = np.array([1, 3]), np.array([[2, 4], [4, 5]])
 
 QUICK_WIDTH = {False: 14, True: 9}  # of a transfer matrix, by whether it is periodic
 
@@ -54,30 +58,29 @@ class Lattices:
         z = by_strips(lambda height: self.moments(height, params), self.rows, strip)
         sums = self.sums()[:, :k]
         loglik = float(sums.sum(axis=0) @ params - count * z[0])
-        covariance = z[np.array([[2, 4], [4, 5]])[:k, :k]]
-        return Point(params, loglik, sums - z[[1, 3][:k]], count * covariance)
+        return Point(params, loglik, sums - z[MEANS[:k]], count * z[COVARIANCES[:k, :k]])
 
-    def score_error(self, strip: int, params: Floats) -> tuple[Floats, bool]:
-        """The exact score less the strips', summed over the lattices, and whether it is exact.
+    def strip_error(self, strip: int, params: Floats) -> tuple[Floats, Floats, bool]:
+        """The exact score less the strips', the exact information, and whether both are exact.
 
         Where the exact constant is out of reach, the widest affordable strips stand in for it, and
         their changes from one width to the next are continued as a geometric series.
         """
-        known: dict[int, Floats] = {}
+        k, count = len(params), len(self.sites)
+        moments = cache(lambda height: self.moments(height, params))
 
         def mean(width: int) -> Floats:
-            for height in {width, width - (width < self.rows)} - set(known):
-                known[height] = self.moments(height, params)
-            return by_strips(known.__getitem__, self.rows, width)[[1, 3][: len(params)]]
+            return by_strips(moments, self.rows, width)[MEANS[:k]]
 
         widest = min(max(strip + 2, QUICK_WIDTH[self.periodic]), MAX_WIDTH[self.periodic])
-        exact = (self.periodic and len(params) == 1) or min(self.rows, self.cols) <= widest
-        reference = mean(self.rows if exact else widest)
+        exact = (self.periodic and k == 1) or min(self.rows, self.cols) <= widest
+        best = by_strips(moments, self.rows, self.rows if exact else widest)
+        reference = best[MEANS[:k]]
         if not exact:
             last, earlier = reference - mean(widest - 1), mean(widest - 1) - mean(widest - 2)
             ratio = min(float(np.linalg.norm(last) / (np.linalg.norm(earlier) + 1e-300)), 0.9)
             reference = reference + last * min(ratio / (1 - ratio), self.rows - widest)
-        return len(self.sites) * (mean(strip) - reference), exact
+        return count * (mean(strip) - reference), count * best[COVARIANCES[:k, :k]], exact
 
     def pseudo_likelihood(self, params: Floats) -> Point:
         """Besag's product of each spin's probability given its neighbours."""

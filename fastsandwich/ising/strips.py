@@ -16,7 +16,7 @@ from fastsandwich.errors import InputError
 from fastsandwich.ising.lattice import BETA_C, real, reals, whole
 from fastsandwich.ising.partition import log_z
 from fastsandwich.kernels.ising import kaufman
-from fastsandwich.validity import THRESHOLD, Validity, validity
+from fastsandwich.validity import RATIO_LIMIT, THRESHOLD, Validity, validity
 
 
 def error(m: int, k: ArrayLike, beta: ArrayLike) -> Any:
@@ -43,7 +43,13 @@ def check(m: int, k: int, beta: float, lattices: int = 1) -> Validity:
             f"strips of {k} rows give no positive information at beta = {beta:g}, so their "
             "likelihood has no maximum there; use wider strips or the exact likelihood"
         )
-    return validity(lattices * score_error(m, k, beta), lattices * information, names=["beta"])
+    exact = log_z(m, m, beta, derivative=2)
+    return validity(
+        lattices * score_error(m, k, beta),
+        lattices * information,
+        exact_information=lattices * exact if exact > 0 else None,
+        names=["beta"],
+    )
 
 
 def min_strip(m: int, beta: float, lattices: int = 1) -> int:
@@ -62,8 +68,9 @@ def min_strip(m: int, beta: float, lattices: int = 1) -> int:
         k = np.arange(top, max(top - count, 1), -1)
         errors = _error_run(m, k, beta)
         curvature = (errors if beside == beta else _error_run(m, k, beside))[:, 2]
-        spread = np.sqrt(np.maximum(information + curvature, 0) / lattices)
-        invalid = np.abs(errors[:, 1]) > THRESHOLD * spread
+        strips = np.maximum(information + curvature, 0)
+        invalid = np.abs(errors[:, 1]) > THRESHOLD * np.sqrt(strips / lattices)
+        invalid |= information > RATIO_LIMIT**2 * strips
         if invalid.any():
             return int(k[invalid.argmax()]) + 1
         top, count = top - count, min(8 * count, 2**16)
