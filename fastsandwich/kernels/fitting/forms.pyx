@@ -2,48 +2,39 @@
 
 import numpy as np
 
-from fastsandwich.kernels.base cimport parallel
-from fastsandwich.kernels.base.buffers cimport address, allocate, doubles
+from fastsandwich.kernels.base.buffers cimport address
 from fastsandwich.kernels.base.linalg cimport combine
-from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
+from fastsandwich.kernels.base.tile cimport LD, Tile
 from fastsandwich.kernels.fitting.model cimport Model
-from fastsandwich.kernels.fitting.sweep cimport useful_workers
+from fastsandwich.kernels.fitting.visit cimport Visit, each_tile
 
 
 cdef struct Job:
-    void* model
-    Tile** tiles
-    double** scratch
     const double* forms
     Py_ssize_t m
     Py_ssize_t terms
     double* out
 
 
-cdef Tile* load(Job* job, int worker, Py_ssize_t block) noexcept nogil:
-    (<Model>job.model).rows.load(job.tiles[worker], block * TILE, (<Model>job.model).centre, 0, 0)
-    return job.tiles[worker]
-
-
-cdef int linear_tile(void* context, int worker, Py_ssize_t block) noexcept nogil:
+cdef void linear_tile(
+    void* context, Model model, Tile* tile, Py_ssize_t start, double* z
+) noexcept nogil:
     cdef Job* job = <Job*>context
-    cdef Tile* tile = load(job, worker, block)
-    cdef int i, a, k = (<Model>job.model).k
-    cdef double* z = job.scratch[worker]
+    cdef int i, a, k = model.k
+    model.rows.load(tile, start, model.centre, 0, 0)
     for a in range(job.m):
         combine(tile.x, k, job.forms + a * k, NULL, tile.padded, z)
         for i in range(tile.count):
             job.out[tile.row[i] * job.m + a] = z[i]
-    return 0
 
 
-cdef int quadratic_tile(void* context, int worker, Py_ssize_t block) noexcept nogil:
+cdef void quadratic_tile(
+    void* context, Model model, Tile* tile, Py_ssize_t start, double* z
+) noexcept nogil:
     cdef Job* job = <Job*>context
-    cdef Tile* tile = load(job, worker, block)
-    cdef int k = (<Model>job.model).k
-    cdef Py_ssize_t i, a, b, term, m = job.m
-    cdef double* z = job.scratch[worker]
+    cdef Py_ssize_t i, a, b, term, m = job.m, k = model.k
     cdef double* sums = z + m * LD
+    model.rows.load(tile, start, model.centre, 0, 0)
     for i in range(m * m * LD):
         sums[i] = 0
     for term in range(job.terms):
@@ -56,24 +47,13 @@ cdef int quadratic_tile(void* context, int worker, Py_ssize_t block) noexcept no
         for a in range(m):
             for b in range(m):
                 job.out[(tile.row[i] * m + a) * m + b] = sums[(max(a, b) * m + min(a, b)) * LD + i]
-    return 0
 
 
-cdef evaluate(parallel.Task task, Model model, forms, out, int threads):
-    cdef list memory = [np.ascontiguousarray(forms, dtype=float)]
-    cdef int worker, status, workers = useful_workers(model, model.rows.n, threads)
+cdef evaluate(Visit visit, Model model, forms, out, int threads):
+    forms = np.ascontiguousarray(forms, dtype=float)
     cdef Py_ssize_t m = out.shape[1]
-    cdef Job job
-    job.model, job.m, job.terms = <void*>model, m, len(forms)
-    job.forms, job.out = <const double*>address(memory[0]), <double*>address(out)
-    job.tiles = <Tile**>allocate(memory, workers * sizeof(Tile*))
-    job.scratch = <double**>allocate(memory, workers * sizeof(double*))
-    for worker in range(workers):
-        job.tiles[worker] = model.new_tile(memory)
-        job.scratch[worker] = doubles(memory, LD * (m + m * m if out.ndim == 3 else 1))
-    with nogil:
-        status = parallel.run(task, &job, (model.rows.n + TILE - 1) // TILE, workers)
-    parallel.check(status)
+    cdef Job job = Job(<const double*>address(forms), m, len(forms), <double*>address(out))
+    each_tile(visit, &job, model, threads, m + m * m if out.ndim == 3 else 1)
     return out
 
 

@@ -5,12 +5,11 @@ import numpy as np
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from fastsandwich.kernels.base cimport parallel
-from fastsandwich.kernels.base.buffers cimport address, allocate, doubles
+from fastsandwich.kernels.base.buffers cimport address, allocate
 from fastsandwich.kernels.base.linalg cimport axpy
 from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
 from fastsandwich.kernels.fitting.model cimport Model
-from fastsandwich.kernels.fitting.sweep cimport useful_workers
+from fastsandwich.kernels.fitting.visit cimport each_tile
 
 
 cdef struct Output:
@@ -19,8 +18,6 @@ cdef struct Output:
     int width
 
 cdef struct Job:
-    void* model
-    Tile** tiles
     char* used
     Output* outputs
     int count
@@ -28,7 +25,6 @@ cdef struct Job:
     const double* root
     const double* basis  # a row of weights on the scores for each of `columns`
     int columns
-    double** scratch
 
 
 cdef void change_basis(Job* job, Tile* tile, int width, double* out) noexcept nogil:
@@ -55,23 +51,24 @@ cdef void store(
             row[j] = source[j * LD + i]
 
 
-cdef int observe_tile(void* context, int worker, Py_ssize_t block) noexcept nogil:
+cdef void observe_tile(
+    void* context, Model model, Tile* tile, Py_ssize_t position, double* scratch
+) noexcept nogil:
     cdef Job* job = <Job*>context
-    cdef Tile* tile = job.tiles[worker]
     cdef Py_ssize_t place[TILE]
-    cdef Py_ssize_t i, o, position = block * TILE
-    cdef const int64_t* order = (<Model>job.model).rows.order
+    cdef Py_ssize_t i, o
+    cdef const int64_t* order = model.rows.order
     cdef Output* output
     cdef const double* source
     cdef int width
-    (<Model>job.model).load(tile, position)
-    (<Model>job.model).evaluate(tile)
+    model.load(tile, position)
+    model.evaluate(tile)
     if job.scores:
-        width = (<Model>job.model).scores(tile, NULL)
+        width = model.scores(tile, NULL)
         if job.basis:
-            change_basis(job, tile, width, job.scratch[worker])
+            change_basis(job, tile, width, scratch)
     if job.root:
-        (<Model>job.model).leverage(tile, job.root, tile.multiplier)
+        model.leverage(tile, job.root, tile.multiplier)
     if tile.count == TILE:
         memset(job.used + position, True, TILE)
         for i in range(TILE):
@@ -87,9 +84,8 @@ cdef int observe_tile(void* context, int worker, Py_ssize_t block) noexcept nogi
         output = &job.outputs[o]
         source = <double*>tile + output.offset
         if job.basis and source == tile.s:
-            source = job.scratch[worker]
+            source = scratch
         store(source, output.width, place, tile.count, output.data)
-    return 0
 
 
 cdef tuple locate(Model model, Tile* tile, str name):
@@ -118,31 +114,25 @@ def observe(Model model not None, names, int threads, root=None, basis=None):
     """
     cdef list memory = []
     cdef Py_ssize_t n = model.rows.n
-    cdef int o, status, workers = useful_workers(model, n, threads)
+    cdef int o
+    cdef Tile* layout = model.new_tile(memory)
     cdef Job job
-    job.model, job.count, job.scores = <void*>model, len(names), "scores" in names
+    job.count, job.scores = len(names), "scores" in names
     job.root = <const double*>address(root)
-    job.tiles = <Tile**>allocate(memory, workers * sizeof(Tile*))
     weights = None if basis is None else np.ascontiguousarray(basis.T, dtype=float)
     if weights is not None and weights.shape[1] != model.rank():
         raise ValueError("the basis needs a row for each score")
     job.basis, job.columns = <const double*>address(weights), 0 if basis is None else len(weights)
-    job.scratch = <double**>allocate(memory, workers * sizeof(double*))
-    for o in range(workers):
-        job.tiles[o] = model.new_tile(memory)
-        job.scratch[o] = doubles(memory, LD * <Py_ssize_t>job.columns) if job.basis else NULL
     arrays = [np.zeros(n, dtype=bool)]
     job.used = <char*>address(arrays[0])
     job.outputs = <Output*>allocate(memory, job.count * sizeof(Output))
     for o, name in enumerate(names):
-        source, width = locate(model, job.tiles[0], name)
+        source, width = locate(model, layout, name)
         if name == "scores" and basis is not None:
             width = job.columns
         arrays.append(np.zeros((n, width) if width else n))
         job.outputs[o] = Output(
-            <double*>address(arrays[o + 1]), (source - <size_t>job.tiles[0]) // 8, width or 1
+            <double*>address(arrays[o + 1]), (source - <size_t>layout) // 8, width or 1
         )
-    with nogil:
-        status = parallel.run(observe_tile, &job, (n + TILE - 1) // TILE, workers)
-    parallel.check(status)
+    each_tile(observe_tile, &job, model, threads, job.columns)
     return arrays

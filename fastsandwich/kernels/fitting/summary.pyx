@@ -11,7 +11,7 @@ from fastsandwich.kernels.base.simd cimport log
 from fastsandwich.kernels.base.tile cimport TILE, Tile
 from fastsandwich.kernels.families.family cimport Family
 from fastsandwich.kernels.fitting.model cimport Model
-from fastsandwich.kernels.fitting.sweep cimport useful_workers
+from fastsandwich.kernels.fitting.visit cimport useful_workers
 
 cnp.import_array()
 

@@ -64,6 +64,3 @@ cdef class Sweep:
     cdef void add_derivatives(self, Sums* sums) noexcept nogil
     cdef void add_meat(self, Sums* sums) noexcept nogil
     cdef void finish(self) noexcept nogil
-
-
-cdef int useful_workers(Model model, Py_ssize_t rows, int threads) noexcept nogil

@@ -15,16 +15,11 @@ from fastsandwich.kernels.base.linalg cimport axpy, dots, gram, largest
 from fastsandwich.kernels.base.simd cimport LANES, exp, log, prefetch, splat, total, vec
 from fastsandwich.kernels.base.tile cimport LD, TILE, Tile, add_row, fetch_ahead
 from fastsandwich.kernels.fitting.model cimport Model, multiply
+from fastsandwich.kernels.fitting.visit cimport useful_workers
 
 cdef enum:
     BLOCK = 8  # tiles between looks for Ctrl-C
     SCALARS = 16  # room for Totals
-
-
-cdef int useful_workers(Model model, Py_ssize_t rows, int threads) noexcept nogil:
-    """At most `threads`, and few enough that each has tens of microseconds of work."""
-    cdef double work = rows * (40 + model.size * (8 + 0.15 * model.k))
-    return <int>max(1.0, min(<double>threads, work / 5e5, rows / <double>(BLOCK * TILE)))
 
 
 cdef inline double weighted_sum(const double* a, const double* f, int padded) noexcept nogil:

@@ -4,18 +4,16 @@
 cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t
 
-from fastsandwich.kernels.base.buffers cimport address, allocate
-from fastsandwich.kernels.base.parallel cimport check, run
+from fastsandwich.kernels.base.buffers cimport address
 from fastsandwich.kernels.base.simd cimport LANES, vec
-from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
+from fastsandwich.kernels.base.tile cimport LD, Tile
 from fastsandwich.kernels.fitting.model cimport Model
+from fastsandwich.kernels.fitting.visit cimport each_tile
 
 cnp.import_array()
 
 
 cdef struct Job:
-    void* model
-    Tile** tiles
     const char* real
     vec* data
     Py_ssize_t stride
@@ -37,7 +35,10 @@ def deal(codes, following, int64_t spread_end, order):
                 place[code[i]] += 1 if place[code[i]] < spread_end else LANES
 
 
-cdef inline void copy_tile(Model model, Job* job, Tile* tile, Py_ssize_t start) noexcept nogil:
+cdef void pack_tile(
+    void* context, Model model, Tile* tile, Py_ssize_t start, double* scratch
+) noexcept nogil:
+    cdef Job* job = <Job*>context
     cdef Py_ssize_t i, j
     cdef vec* out = job.data + start // LANES * job.stride
     model.load(tile, start)
@@ -54,23 +55,7 @@ cdef inline void copy_tile(Model model, Job* job, Tile* tile, Py_ssize_t start) 
                 out += 1
 
 
-cdef int pack_tile(void* context, int worker, Py_ssize_t block) noexcept nogil:
-    cdef Job* job = <Job*>context
-    copy_tile(<Model>job.model, job, job.tiles[worker], block * TILE)
-    return 0
-
-
 def pack(Model model not None, real, data, int workers):
     """Fill `data` from a model whose rows are all in use. Rows that are not `real` only pad."""
-    cdef list memory = []
-    cdef Job job = Job(
-        <void*>model, <Tile**>allocate(memory, workers * sizeof(Tile*)),
-        <char*>address(real), <vec*>address(data), data.shape[1],
-    )
-    cdef Py_ssize_t blocks = (model.rows.n + TILE - 1) // TILE
-    cdef int i, status
-    for i in range(workers):
-        job.tiles[i] = model.new_tile(memory)
-    with nogil:
-        status = run(pack_tile, &job, blocks, workers)
-    check(status)
+    cdef Job job = Job(<char*>address(real), <vec*>address(data), data.shape[1])
+    each_tile(pack_tile, &job, model, workers)

@@ -10,7 +10,7 @@ from fastsandwich.kernels.base.buffers cimport address, allocate, doubles
 from fastsandwich.kernels.base.linalg cimport gram
 from fastsandwich.kernels.base.tile cimport LD, TILE, Tile, round_up
 from fastsandwich.kernels.fitting.model cimport Model
-from fastsandwich.kernels.fitting.sweep cimport useful_workers
+from fastsandwich.kernels.fitting.visit cimport useful_workers
 from fastsandwich.kernels.meats.runs cimport load_runs
 
 

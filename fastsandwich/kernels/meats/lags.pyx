@@ -16,7 +16,7 @@ from fastsandwich.kernels.base.products cimport Strided, cross, whole_vectors
 from fastsandwich.kernels.base.simd cimport LANES, splat, vec
 from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
 from fastsandwich.kernels.fitting.model cimport Model
-from fastsandwich.kernels.fitting.sweep cimport useful_workers
+from fastsandwich.kernels.fitting.visit cimport useful_workers
 
 
 cdef struct Window:  # one worker's
