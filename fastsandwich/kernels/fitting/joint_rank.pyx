@@ -16,6 +16,7 @@ from fastsandwich.kernels.fitting.separation cimport (
     REDUCED,
     Finding,
     Rank,
+    to_centred,
 )
 from fastsandwich.kernels.fitting.sweep cimport Sums
 
@@ -63,11 +64,7 @@ cdef class JointRank(Rank):
                 axpy(direction[j], self.factor.combinations + j * self.factor.ld, direction, j)
             else:
                 direction[j] = 0
-        for a in range(self.model.m):  # and back
-            part = direction + a * k
-            for j in range(1, k):
-                if self.model.mixed[j]:
-                    axpy(part[j], self.model.mix + j * k, part, j)
+        to_centred(self.model, direction)
         for j in range(size):
             length += fabs(direction[j]) * self.rms[j % k]
         direction[size] = 1e-9 * max(length, 1.0)

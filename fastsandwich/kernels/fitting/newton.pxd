@@ -1,6 +1,7 @@
 from fastsandwich.kernels.base.factor cimport Factor
 from fastsandwich.kernels.fitting.model cimport Model
 from fastsandwich.kernels.fitting.separation cimport Rank
+from fastsandwich.kernels.fitting.starts cimport Starts
 from fastsandwich.kernels.fitting.sweep cimport Sweep
 
 
@@ -23,33 +24,26 @@ cdef class Newton:
     cdef readonly double passes
     cdef Factor factor
     cdef Rank rank
+    cdef Starts starts
     cdef list memory
     cdef double* base  # the last accepted parameters
     cdef double* step  # from there
-    cdef double* origin  # the caller's start
-    cdef double* ridge  # each parameter's prior precision, on a sample
     cdef double loglik  # at the base
     cdef double fraction  # of the step being tried
     cdef double size, reach  # of the step: relative, and in units of the linear predictor
-    cdef double carried  # mean squared score at the end of the smaller sample, or 0
-    cdef double absurd  # the magnitude of the log-likelihood beyond which a start is given up
     cdef int flat  # how many parameters are `saturated` at the base
-    cdef bint borrowed  # the start came from other rows: a sample, or an earlier fit
     cdef bint based, ranked, rebased, settled
-    cdef int starts, rejections, next_probe
+    cdef int rejections, next_probe
 
     cdef void start(self, bint warm, bint sample) noexcept nogil
     cdef Status advance(self) noexcept nogil
     cdef Status solve(self, bint warm) noexcept nogil
     cdef Status request(self, int extra) noexcept nogil
-    cdef Status restart(self) noexcept nogil
-    cdef Status distrust(self) noexcept nogil
-    cdef Status first_guess(self) noexcept nogil
+    cdef Status restart(self, bint found) noexcept nogil
+    cdef Status give_up(self, Status status) noexcept nogil
     cdef int saturated(self) noexcept nogil
-    cdef void shrink(self) noexcept nogil
     cdef double objective(self) noexcept nogil
     cdef bint representable(self) noexcept nogil
-    cdef Status next_sample(self, bint keep) noexcept nogil
     cdef Status settle_rank(self) noexcept nogil
     cdef Status backtrack(self) noexcept nogil
     cdef Status iterate(self) noexcept nogil

@@ -1,7 +1,7 @@
 """Newton: the one solver, as a step from the sums of a pass to the next pass or a status.
 
-Passes are the cost. A large fit starts on samples of 1/8, 1/64 ... of the tiles, which only ever
-affect the start, and the pass that is expected to be the last sums the meat as well.
+Passes are the cost. `Starts` makes the first ones cheap, and the pass that is expected to be the
+last sums the meat as well.
 """
 
 import numpy as np
@@ -16,8 +16,9 @@ from fastsandwich.kernels.base.linalg cimport axpy
 from fastsandwich.kernels.fitting.joint_rank cimport JointRank
 from fastsandwich.kernels.fitting.model cimport Model
 from fastsandwich.kernels.fitting.separation cimport (
-    AGAIN, COMPLETE_SEPARATION, REDUCED, Finding, Rank,
+    AGAIN, COMPLETE_SEPARATION, REDUCED, Finding, Rank, to_centred,
 )
+from fastsandwich.kernels.fitting.starts cimport Starts
 from fastsandwich.kernels.fitting.sweep cimport Sums, Sweep, Want
 
 # The largest change in a linear predictor that the last step may make, in units of the
@@ -32,10 +33,9 @@ cdef class Newton:
         self.model, self.sweep, self.errors, self.memory = model, Sweep(model, threads), True, []
         self.factor = Factor(model.size)
         self.rank = (JointRank if model.family.predictors > 1 else Rank)(model, self.factor)
-        self.base = doubles(self.memory, 4 * model.size)
+        self.starts = Starts(self.sweep, self.factor)
+        self.base = doubles(self.memory, 2 * model.size)
         self.step = self.base + model.size
-        self.origin = self.step + model.size
-        self.ridge = self.origin + model.size
 
     def __call__(self, bint warm=False):
         """Fit the model's rows, and return the status."""
@@ -66,76 +66,26 @@ cdef class Newton:
         return status
 
     cdef void start(self, bint warm, bint sample) noexcept nogil:
-        """Ask for the first pass. A warm start keeps the model's centre and parameters.
+        self.ranked = self.rebased = self.settled = False
+        self.passes = 0
+        self.starts.begin(warm, sample)
+        self.restart(True)
 
-        So does a family without `initial` keep the parameters that the caller set.
-        """
-        cdef Py_ssize_t least = max(3000, 30 * self.model.size)
-        self.model.reset()
-        if not warm:
-            self.model.recentre(self.sweep.sums.tile)
-        memcpy(self.origin, self.model.params, 8 * self.model.size)
-        self.sweep.stride = 1
-        if sample and not self.model.family.linear:
-            while self.model.rows.n >= 8 * self.sweep.stride * least:
-                self.sweep.stride *= 8
-        self.based = self.ranked = self.rebased = self.settled = False
-        self.iterations = self.starts = 0
-        self.passes = self.carried = 0
-        self.next_probe, self.borrowed, self.absurd = 4, warm, INFINITY
-        if self.model.family.has_initial and not warm:
-            self.restart()
-        else:
-            self.request(Want.SPREAD)
+    cdef Status restart(self, bint found) noexcept nogil:
+        """Forget the steps so far, now that `starts` has moved on or run out."""
+        self.based, self.iterations, self.next_probe = False, 0, 4
+        return RUNNING if found else NO_START
+
+    cdef Status give_up(self, Status status) noexcept nogil:
+        """What fails on a sample may yet work on more rows."""
+        return self.restart(self.starts.enlarge(False)) if self.sweep.stride > 1 else status
+
+    cdef double objective(self) noexcept nogil:
+        return self.sweep.sums.totals.loglik - self.starts.penalty()
 
     cdef Status request(self, int extra) noexcept nogil:
         self.sweep.want = Want.SCORE | Want.HESSIAN | extra
         return RUNNING
-
-    cdef Status restart(self) noexcept nogil:
-        """Try the next start: fit values near each y, then a constant, then only an intercept."""
-        self.starts += 1
-        self.based, self.carried, self.borrowed = False, 0, False
-        if 3 < self.starts < 20 and self.model.family.has_initial and self.model.intercept and (
-            not isfinite(self.model.family.unit)
-        ):
-            # The predictor must be positive, and the offset takes some row below zero.
-            self.model.params[0] = 4 * fabs(self.model.params[0])
-            return self.request(Want.SPREAD)
-        if self.starts > 3:
-            return self.next_sample(False) if self.sweep.stride > 1 else NO_START
-        if not self.model.family.has_initial:
-            memcpy(self.model.params, self.origin, 8 * self.model.size)
-            return self.request(Want.SPREAD)
-        memset(self.model.params, 0, 8 * self.model.size)
-        return self.request(
-            Want.INITIAL | Want.EXPECTED | Want.SPREAD | (Want.FLAT if self.starts > 1 else 0)
-        )
-
-    cdef Status first_guess(self) noexcept nogil:
-        """Take in an INITIAL pass."""
-        cdef Sums* sums = self.sweep.sums
-        cdef int j
-        for j in range(self.model.k if self.starts == 1 else 0):
-            if sums.spread[j] and not 1e-300 < sums.hessian[0] * sums.spread[j] ** 2 < 1e300:
-                return BAD_INPUT  # the column would seem collinear
-        self.factor.decompose(
-            sums.hessian, 1 if self.starts == 3 else self.model.k, self.model.free, NULL
-        )
-        memset(self.base, 0, 8 * self.model.size)
-        self.propose()
-        self.move()
-        # From far up an exponential, Newton descends by only one unit a step.
-        if self.starts == 1:
-            self.absurd = 1e4 * (sums.totals.magnitude + sums.totals.weight)
-        if self.starts == 3 or not (self.model.intercept and isfinite(self.model.family.unit)):
-            self.absurd = INFINITY
-        return self.request(0)
-
-    cdef Status distrust(self) noexcept nogil:
-        """Give up a borrowed start."""
-        self.iterations, self.starts, self.next_probe = 0, 0, 4
-        return self.restart()
 
     cdef int saturated(self) noexcept nogil:
         """The number of parameters that only rows far out in a tail inform.
@@ -152,38 +102,6 @@ cdef class Newton:
                 count += fabs(self.factor.pivots[j]) <= least * sums.spread[j % k] ** 2
         return count
 
-    cdef void shrink(self) noexcept nogil:
-        """On a sample, give a unit normal prior to the effect of each column that few rows inform.
-
-        A rare level is often separated there, and would start the full fit far out in a tail.
-        """
-        cdef Sums* sums = self.sweep.sums
-        cdef Py_ssize_t j, k = self.model.k, size = self.model.size
-        cdef double precision, dispersion = sums.totals.squares / fabs(sums.hessian[0])
-        cdef bint weak
-        for j in range(k * self.model.family.predictors):
-            precision = dispersion * (sums.spread[j % k] / self.model.family.unit) ** 2
-            weak = j % k and sums.hessian[j * size + j] < 10 * precision
-            self.ridge[j] = precision if weak else 0
-            sums.hessian[j * size + j] += self.ridge[j]
-            sums.score[j] -= self.ridge[j] * self.model.params[j]
-
-    cdef double objective(self) noexcept nogil:
-        cdef double value = self.sweep.sums.totals.loglik
-        cdef int j
-        for j in range(self.model.size if self.sweep.stride > 1 else 0):
-            value -= 0.5 * self.ridge[j] * self.model.params[j] ** 2
-        return value
-
-    cdef Status next_sample(self, bint keep) noexcept nogil:
-        self.sweep.stride //= 8
-        self.iterations = self.starts = 0
-        if not keep:
-            return self.restart()
-        self.based, self.borrowed, self.absurd = False, True, INFINITY
-        self.carried = self.sweep.sums.totals.squares / self.sweep.sums.totals.count
-        return self.request(Want.SPREAD)
-
     cdef Status advance(self) noexcept nogil:
         cdef Sums* sums = self.sweep.sums
         cdef int j, want = self.sweep.want
@@ -196,18 +114,15 @@ cdef class Newton:
         if want & Want.GRAM:
             return self.settle_rank()
         if sums.totals.rows == 0:
-            return self.next_sample(False) if self.sweep.stride > 1 else NO_ROWS
+            return self.give_up(NO_ROWS)
         if self.settled:
             return CONVERGED
         if want & Want.INITIAL:
-            return self.first_guess()
+            return RUNNING if self.starts.guess() else BAD_INPUT
         cdef bint finite = isfinite(sums.totals.magnitude + sums.totals.squares + sums.hessian[0])
         if not self.based:
-            # A row outside the sample can make the sample's estimate absurd.
-            if not finite or sums.totals.magnitude > self.absurd or (
-                0 < 100 * self.carried < sums.totals.squares / sums.totals.count
-            ):
-                return self.restart()
+            if not finite or self.starts.absurd():
+                return self.restart(self.starts.next())
         elif not finite or (
             self.objective() < self.loglik - 1e-11 * sums.totals.magnitude
             and self.fraction * self.size > 1e-6 and not self.model.family.linear
@@ -222,19 +137,18 @@ cdef class Newton:
         if finding == AGAIN:
             return RUNNING
         if finding == REDUCED:
-            self.based, self.carried, self.starts = False, 0, 0
-            self.next_probe = self.iterations + 3
-            self.borrowed |= self.rank.probing
+            self.based, self.next_probe = False, self.iterations + 3
+            self.starts.resume(self.rank.probing)
         else:
             self.move()
         return self.request(Want.SPREAD)
 
     cdef Status backtrack(self) noexcept nogil:
         self.rejections += 1
-        if self.borrowed and self.rejections > 4:
-            return self.distrust()
+        if self.starts.borrowed and self.rejections > 4:
+            return self.restart(self.starts.distrust())
         if self.rejections > 60:
-            return self.next_sample(False) if self.sweep.stride > 1 else NOT_CONVERGED
+            return self.give_up(NOT_CONVERGED)
         self.fraction *= 0.5 if self.rejections < 3 else 0.2
         self.move()
         return self.request(self.sweep.want & Want.SPREAD)
@@ -245,8 +159,7 @@ cdef class Newton:
 
     cdef double propose(self) noexcept nogil:
         """Set the Newton step, in the centred basis, and its reach. Returns the decrement."""
-        cdef Py_ssize_t a, j, k = self.model.k, full = self.model.family.predictors
-        cdef double* step
+        cdef Py_ssize_t j, k = self.model.k, full = self.model.family.predictors
         memset(self.step, 0, 8 * self.model.size)
         cdef double decrement = self.factor.solve(self.sweep.sums.score, self.step)
         self.reach, self.fraction, self.rejections = 0, 1, 0
@@ -255,11 +168,7 @@ cdef class Newton:
                 self.reach,
                 fabs(self.step[j]) * (self.sweep.sums.spread[j % k] if j < full * k else 1.0),
             )
-        for a in range(full):
-            step = self.step + a * k
-            for j in range(1, k):
-                if self.model.mixed[j]:
-                    axpy(step[j], self.model.mix + j * k, step, j)
+        to_centred(self.model, self.step)
         return decrement
 
     cdef Status iterate(self) noexcept nogil:
@@ -270,7 +179,7 @@ cdef class Newton:
         if ranking:
             self.rank.measure(sums.hessian)
         if self.sweep.stride > 1:
-            self.shrink()
+            self.starts.shrink()
         if want & Want.HESSIAN:
             self.factor.decompose(
                 sums.hessian, self.model.size, self.model.free, self.rank.least if ranking else NULL
@@ -289,8 +198,8 @@ cdef class Newton:
             self.rank.examine()
             self.sweep.want = Want.GRAM
             return RUNNING
-        if self.borrowed and flat:
-            return self.distrust()
+        if self.starts.borrowed and flat:
+            return self.restart(self.starts.distrust())
 
         cdef double previous = self.size if self.based else INFINITY
         cdef double previous_reach = self.reach if self.based else INFINITY
@@ -304,8 +213,10 @@ cdef class Newton:
         if self.sweep.stride > 1:
             self.move()
             if self.size < 0.3 or decrement < dispersion:
-                return self.next_sample(True)
-            return self.request(0) if self.iterations < 15 else self.next_sample(False)
+                return self.restart(self.starts.enlarge(True))
+            if self.iterations < 15:
+                return self.request(0)
+            return self.give_up(NOT_CONVERGED)
 
         for j in range(self.model.k if want & Want.HESSIAN else 0):
             ill |= self.rank.ill_conditioned(j)

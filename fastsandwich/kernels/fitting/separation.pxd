@@ -32,3 +32,6 @@ cdef class Rank:
     cdef void restore(self) noexcept nogil
     cdef void project(self) noexcept nogil
     cdef void drop(self) noexcept nogil
+
+
+cdef void to_centred(Model model, double* vector) noexcept nogil

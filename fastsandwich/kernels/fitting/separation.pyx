@@ -16,6 +16,15 @@ from fastsandwich.kernels.fitting.model cimport Model
 from fastsandwich.kernels.fitting.sweep cimport Sums
 
 
+cdef void to_centred(Model model, double* vector) noexcept nogil:
+    """Take a vector of parameters from the working basis to the centred one."""
+    cdef Py_ssize_t a, j, k = model.k
+    for a in range(model.family.predictors):
+        for j in range(1, k):
+            if model.mixed[j]:
+                axpy(vector[a * k + j], model.mix + j * k, vector + a * k, j)
+
+
 cdef class Rank:
     def __init__(self, Model model not None, Factor factor not None):
         cdef Py_ssize_t k = model.k
