@@ -137,6 +137,10 @@ def _regression(family: Family, estimate: Estimate, scores: Scores) -> Informati
     if free or fractions:
         # Least squares claims nothing of the tails. Elsewhere one wild y must not mask the rest.
         remainder *= min(observed / implied, _HEAVIEST if skew.any() else math.inf)
+    elif family.name == "poisson" and len(sums) > 1:
+        # With the model's tails alone, one large count rejects a true model too often. With the
+        # residuals' alone, overdispersion hides itself.
+        remainder *= math.sqrt(min(observed / implied, _HEAVIEST))
     return _chi_squared(sums, remainder + skew, cross @ cross.T, drift if free else None)
 
 
