@@ -10,7 +10,7 @@ from fastsandwich._types import Floats
 from fastsandwich.config import thread_count
 from fastsandwich.covariance import Estimator, resolve
 from fastsandwich.covariance.independent import ModelBased, OuterProduct
-from fastsandwich.covariance.scores import Order, Scores
+from fastsandwich.covariance.scores import Known, Order, Scores
 from fastsandwich.data.arrays import as_design, as_numbers
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.errors import InputError
@@ -19,7 +19,8 @@ from fastsandwich.kernels.families.family import Family
 from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.kernels.fitting.sweep import Sweep
 from fastsandwich.kernels.meats.matrix_sums import MatrixSums
-from fastsandwich.results.estimate import Estimate, covariance
+from fastsandwich.results.covariance import covariance
+from fastsandwich.results.estimate import Estimate
 
 
 def _summed_in_place(design: Any, inputs: Inputs, order: Order) -> Scores | None:
@@ -32,7 +33,9 @@ def _summed_in_place(design: Any, inputs: Inputs, order: Order) -> Scores | None
     if not ((order.outer or groupings) and sums.finite()):
         return None
     model = Model(Rows(design, {}, inputs.length), Family(), False)
-    return Scores(model, inputs, cast(Sweep, sums), order)
+    scores = Scores(model, inputs, cast(Sweep, sums), order)
+    scores.known = Known.LIKELIHOOD
+    return scores
 
 
 def _read(matrix: Any, vcov: Estimator, threads: int | None) -> tuple[Scores, Estimator, list[str]]:

@@ -69,3 +69,10 @@ def optional(module: str, extra: str) -> Any:
         raise ImportError(
             f"this needs {module}: install fastsandwich with the extra [{extra}] or [all]"
         ) from error
+
+
+def listing(names: Iterable[str], most: int = 20) -> str:
+    """Names for a message."""
+    names = list(names)
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

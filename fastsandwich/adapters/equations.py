@@ -11,7 +11,7 @@ from fastsandwich import derivatives, engine
 from fastsandwich._types import Floats
 from fastsandwich.adapters.origin import Origin, root_of_inverse
 from fastsandwich.covariance import Estimator
-from fastsandwich.covariance.scores import cross_products
+from fastsandwich.covariance.sums import cross_products
 from fastsandwich.custom.equations import Equations
 from fastsandwich.custom.solver import Solver
 from fastsandwich.data.inputs import Inputs

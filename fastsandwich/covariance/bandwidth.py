@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastsandwich._types import Floats
-from fastsandwich.covariance.scores import Scores
+from fastsandwich.covariance.scores import Known, Scores
 from fastsandwich.covariance.series import Series
 from fastsandwich.covariance.windows import BARTLETT, Kernel
 from fastsandwich.errors import InputError
@@ -17,7 +17,7 @@ RULES = ("auto", "andrews", "newey_west")
 def _slopes(scores: Scores, centred: bool) -> Floats:
     """Rows that turn working scores into those of the user's columns, less any constant one."""
     model = scores.model
-    if not (scores.has_design and scores.regression):
+    if scores.known < Known.REGRESSION:
         return np.eye(len(scores.outer()))
     free = scores.free[: model.k]
     columns = np.linalg.inv(model.array("mix")[np.ix_(free, free)])  # in terms of working ones

@@ -40,7 +40,7 @@ class Meat:
 
 
 class Estimator(ABC):
-    """Base of the values that `vcov=` takes."""
+    """Base of the values that `vcov=` takes. Only `meat` is required."""
 
     def bind(self, inputs: Inputs) -> Self:
         """A copy whose per-row arguments have gone through `inputs`. The rest needs such a copy."""
@@ -48,7 +48,7 @@ class Estimator(ABC):
 
     def order(self) -> Order:
         """The sums that the fit's last pass should make, to save `meat` a pass."""
-        return Order()
+        return Order(outer=True)
 
     @abstractmethod
     def meat(self, scores: Scores) -> Meat:
@@ -67,7 +67,7 @@ class Estimator(ABC):
 
         A direction that one such unit alone identifies has a variance that no sandwich can see.
         """
-        return ()
+        return [(None, scores.outer())]
 
 
 def is_number(value: Any) -> bool:

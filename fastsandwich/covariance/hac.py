@@ -1,16 +1,14 @@
 """Heteroskedasticity and autocorrelation consistent covariances for one time series."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
-from fastsandwich._types import Floats
 from fastsandwich.covariance.bandwidth import RULES, choose_bandwidth
 from fastsandwich.covariance.base import Estimator, Meat, is_number, residual_factor
-from fastsandwich.covariance.scores import Order, Scores
+from fastsandwich.covariance.scores import Scores
 from fastsandwich.covariance.series import Series
 from fastsandwich.covariance.windows import KERNELS, TRUNCATED
 from fastsandwich.data.inputs import Inputs
@@ -80,9 +78,6 @@ class HAC(Estimator):
             return self
         return replace(self, time=read_times(inputs, "time", self.time))
 
-    def order(self) -> Order:
-        return Order(outer=True)
-
     def meat(self, scores: Scores) -> Meat:
         refuse_frequencies("HAC", scores)
         kernel, recolour = KERNELS[self.kernel], None
@@ -119,6 +114,3 @@ class HAC(Estimator):
                 "the truncated kernel joins every pair of rows at this bandwidth, which makes them "
                 "one cluster; use fewer lags"
             )
-
-    def unseen(self, scores: Scores) -> Sequence[tuple[None, Floats]]:
-        return [(None, scores.outer())]

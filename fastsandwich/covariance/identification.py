@@ -9,7 +9,8 @@ from functools import singledispatch
 import numpy as np
 
 from fastsandwich._types import Floats
-from fastsandwich.covariance.scores import EXPECTED_HESSIAN, Order, Scores
+from fastsandwich.covariance.scores import Order, Scores
+from fastsandwich.covariance.sums import EXPECTED_HESSIAN
 from fastsandwich.data.labels import Labels
 from fastsandwich.kernels.fitting.sweep import Want
 

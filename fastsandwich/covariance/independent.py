@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastsandwich._types import Floats
 from fastsandwich.covariance.base import Estimator, Meat, residual_factor
-from fastsandwich.covariance.scores import FINAL, Order, Scores
+from fastsandwich.covariance.scores import Known, Order, Scores
+from fastsandwich.covariance.sums import FINAL
 from fastsandwich.errors import InputError
 
 # (slope, cap, second cap, constant): delta = constant + min(slope h n/k, cap) for each cap.
@@ -22,22 +22,25 @@ HC5_STRETCH = 0.35  # times the largest h n/k, this replaces HC5's cap if it is 
 
 
 def _require_likelihood(name: str, scores: Scores) -> None:
-    if not scores.likelihood:
+    if scores.known < Known.LIKELIHOOD:
         raise InputError(f"vcov={name!r} needs a likelihood, and estimating equations have none")
 
 
 @dataclass(frozen=True)
 class ModelBased(Estimator):
+    def order(self) -> Order:
+        return Order()
+
     def meat(self, scores: Scores) -> Meat:
         _require_likelihood("model", scores)
         return Meat("model", scores.dispersion * scores.bread, direct=True, semidefinite=True)
 
+    def unseen(self, scores: Scores) -> tuple[()]:
+        return ()
+
 
 @dataclass(frozen=True)
 class OuterProduct(Estimator):
-    def order(self) -> Order:
-        return Order(outer=True)
-
     def meat(self, scores: Scores) -> Meat:
         _require_likelihood("OPG", scores)
         if scores.model.rows.effects:
@@ -53,15 +56,15 @@ class OuterProduct(Estimator):
             "OPG", scores.dispersion**2 * np.linalg.inv(outer), direct=True, semidefinite=True
         )
 
+    def unseen(self, scores: Scores) -> tuple[()]:
+        return ()
+
 
 @dataclass(frozen=True)
 class HC(Estimator):
     """Each squared score is divided by (1 - h)**delta, with h the row's leverage."""
 
     name: str
-
-    def order(self) -> Order:
-        return Order(outer=True)
 
     def meat(self, scores: Scores) -> Meat:
         if self.name == "HC0":
@@ -82,6 +85,3 @@ class HC(Estimator):
         if self.name == "HC5" and (cap := HC5_STRETCH * ratio * sweep.largest_leverage) > 2:
             sweep = scores.sweep(FINAL, Order(True, root=root, discount=(ratio / 2, cap, 0, 0)))
         return Meat(self.name, sweep.outer_products.copy(), semidefinite=True)
-
-    def unseen(self, scores: Scores) -> Sequence[tuple[None, Floats]]:
-        return [(None, scores.outer())]

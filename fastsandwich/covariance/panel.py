@@ -87,9 +87,6 @@ class PanelHAC(Estimator):
         unit, time = inputs.labels("unit", self.unit), inputs.labels("time", self.time)
         return replace(self, unit=unit, time=time)
 
-    def order(self) -> Order:
-        return Order(outer=True)
-
     def meat(self, scores: Scores) -> Meat:
         refuse_frequencies("PanelHAC", scores)
         times = as_times("time", self.time.levels)
@@ -119,6 +116,3 @@ class PanelHAC(Estimator):
             details=_details(T, lags, times),
             semidefinite=True,
         )
-
-    def unseen(self, scores: Scores) -> Sequence[tuple[None, Floats]]:
-        return [(None, scores.outer())]

@@ -113,3 +113,7 @@ class PanelCorrected(Estimator):
         real[model.family.predictors :, 1:] = False
         matrix = scores.over_free(total.reshape(real.size, -1)[np.ix_(real.ravel(), real.ravel())])
         return Meat("PanelCorrected", matrix, details={"units": (N,), "periods": (T,)})
+
+    def unseen(self, scores: Scores) -> tuple[()]:
+        """None, since a row's variance comes from its unit's other periods."""
+        return ()

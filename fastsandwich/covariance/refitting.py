@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fastsandwich._types import Array, Floats
-from fastsandwich.covariance.scores import Scores
+from fastsandwich.covariance.scores import Known, Scores
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import ConvergenceError, InputError
 from fastsandwich.kernels.data.hashing import code_bytes
@@ -24,7 +24,7 @@ def in_kernels(scores: Scores) -> bool:
 
 def is_least_squares(scores: Scores) -> bool:
     family = scores.model.family
-    return in_kernels(scores) and scores.regression and family.linear
+    return in_kernels(scores) and scores.known is Known.REGRESSION and family.linear
 
 
 @dataclass(frozen=True)

@@ -1,80 +1,43 @@
-"""Scores: the rows of a fitted model as the covariance estimators see them."""
+"""Scores: a fitted model as the covariance estimators and the result see it."""
 
-import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastsandwich._types import Array, Floats
-from fastsandwich.covariance.cells import cell_outer, crossed, fits_table
-from fastsandwich.data.inputs import Inputs
+from fastsandwich.covariance.sums import EXPECTED_HESSIAN, Sums
+from fastsandwich.covariance.sums import Order as Order
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import InputError
-from fastsandwich.kernels.data.rows import Rows
-from fastsandwich.kernels.families.family import Family
-from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.kernels.fitting.observe import observe
-from fastsandwich.kernels.fitting.sweep import Sweep, Want
+from fastsandwich.kernels.fitting.sweep import Want
 
 if TYPE_CHECKING:
     from fastsandwich.covariance.base import Estimator, Meat
 
-# As plain integers, since arithmetic on enums would show in the time of a small fit.
-FINAL = int(Want.FINAL)
-EXPECTED_HESSIAN = int(Want.HESSIAN | Want.EXPECTED)
+
+class Known(IntEnum):
+    """How much is known of a model. Each step keeps what the earlier ones allow."""
+
+    EQUATIONS = 0  # a matrix of scores: every plain sandwich
+    LIKELIHOOD = 1  # that they are a likelihood's: model-based errors and OPG
+    FAMILY = 2  # the compiled family that makes them: Hessians by row, and refits
+    REGRESSION = 3  # that its predictors are a regression's: leverage
 
 
-@dataclass(frozen=True)
-class Order:
-    """The sums of scores that a pass is to make."""
+class Scores(Sums):
+    """An estimator asks for sums, and reads `n`, `k`, `information` and `bread`.
 
-    outer: bool = False
-    groupings: Sequence[Labels] = ()
-    root: Floats | None = None  # with `discount`, the rule for leverage in `outer`
-    discount: Sequence[float] = (0, 0, 0, 0)
-
-    def place(self, sweep: Sweep) -> Sweep:
-        if self.outer:
-            sweep.order_outer(self.root, self.discount)
-        if self.groupings:
-            sweep.order_groups([(labels.codes, labels.count) for labels in self.groupings])
-        return sweep
-
-
-@dataclass(frozen=True)
-class GroupSums:
-    """Scores summed by group. A group with no rows in use has a row of zeros."""
-
-    sums: Floats
-    sizes: Floats
-    count: int  # of the groups with rows
-    outer: Floats  # the sums' cross-products
-
-
-def cross_products(matrix: Array, threads: int, weights: Array | None = None) -> Floats:
-    """matrix' diag(weights) matrix, for weights that are not negative."""
-    if matrix.size <= 4096 and weights is None and matrix.dtype == np.float64:
-        return np.dot(matrix.T, matrix)  # type: ignore[no-any-return]
-    rows = Rows(matrix, {} if weights is None else {"weights": weights}, len(matrix))
-    return Sweep(Model(rows, Family(), False), threads)(Want.GRAM).hessian[1:, 1:].copy()
-
-
-class Scores:
-    """Everything is over the free parameters, in the model's working basis.
-
-    Scores are made a tile at a time and never stored. `information` is minus the summed Hessian
-    and `bread` its inverse.
+    Whoever fits a model sets the attributes below. The last group of methods is for subclasses.
     """
 
-    information: Floats
-    bread: Floats
+    known = Known.REGRESSION
+    information: Floats  # minus the summed Hessian
+    bread: Floats  # its inverse
     dispersion: float = 1.0
-    unit = "row"  # what one score belongs to
-    likelihood = True  # bare estimating equations have no model-based covariance
-    regression = True  # a distribution has a family, but no leverage
     # How resampling repeats a fit that is more than Newton's method on `model`. It gets a frequency
     # for each row of scores, in place of any `freq_weights`, and returns the change in the working
     # parameters, perhaps with a mask of the user's free parameters that then have no estimate.
@@ -86,25 +49,53 @@ class Scores:
     # For given scores: the Hessians of some input rows, in the user's parameters.
     hessians: Callable[[Array], Floats] | None = None
 
-    def __init__(self, model: Model, inputs: Inputs, last: Sweep, order: Order) -> None:
-        """`last` is a FINAL pass over the model with a fingerprint, which filled `order`."""
-        self.model, self.inputs, self.threads = model, inputs, inputs.threads
-        self.totals, self.fingerprint = last.totals, last.fingerprint
-        self.free = model.array("free")
-        self.n = self.totals["count"]
-        self.k = int(np.count_nonzero(self.free))  # as in n - k
-        self.has_design = type(model.family) is not Family
-        self._outer = last.outer_products.copy() if order.outer else None
-        self._groups: dict[Labels, GroupSums] = {}
-        self._cells: dict[tuple[Labels, ...], tuple[Floats, int]] = {}
-        self._keep_groups(last, order.groupings)
+    # Beyond the sums: single rows, and what needs a design.
 
-    def sweep(self, want: int, order: Order | None = None) -> Sweep:
-        """One pass over the rows. The sums below are all made here."""
-        order, threads = order or Order(), self.threads
-        if groups := sum(labels.count for labels in order.groupings):
-            threads = min(threads, max(2, self.model.rows.n // groups))  # each has its own tables
-        return order.place(Sweep(self.model, threads))(want)
+    @property
+    def has_design(self) -> bool:
+        return self.known >= Known.FAMILY
+
+    def observe(self, *names: str, rows: Any = None, basis: Floats | None = None) -> list[Array]:
+        """A mask of the rows in use, then each per-row quantity, zero for the other rows.
+
+        `rows` picks and orders input rows. See `kernels.fitting.observe` for the names and `basis`.
+        """
+        model = self.model
+        if rows is not None:
+            model = model.over(model.rows.take(np.ascontiguousarray(rows, np.int64)))
+        root = self.leverage_root if "leverage" in names else None
+        return observe(model, names, self.threads, root, basis)
+
+    @cached_property
+    def expected_information(self) -> Floats:
+        if self.model.family.canonical:
+            return self.information
+        return self.over_free(self.sweep(EXPECTED_HESSIAN).hessian)
+
+    def require_design(self, purpose: str) -> None:
+        """Refuse what scores alone do not define."""
+        if self.known < Known.REGRESSION or self.model.family.predictors != 1:
+            raise InputError(
+                f"{purpose} needs the design and weights of a regression with one linear "
+                "predictor; scores alone do not define it"
+            )
+
+    @cached_property
+    def leverage_root(self) -> Floats:
+        """Lower triangular R, over all the design's columns, with hat values W |R x|^2."""
+        return self.root_of(self.expected_information)
+
+    def root_of(self, information: Floats) -> Floats:
+        k = self.model.k
+        columns = np.flatnonzero(self.free[:k])
+        factor = np.linalg.cholesky(information[: len(columns), : len(columns)])
+        root = np.zeros((k + 3, k))  # the kernel reads four rows at a time
+        root[np.ix_(columns, columns)] = np.tril(np.linalg.inv(factor))
+        return root
+
+    # Where streams, absorbed effects, mixed models and lattices differ.
+
+    unit = "row"  # what one score belongs to
 
     def verify(self) -> None:
         """The rows are read in place, so the caller may have changed them since the fit."""
@@ -129,98 +120,3 @@ class Scores:
     def parameters_across(self, clusterings: Sequence[Labels]) -> int:
         """The k of a clustered factor, which leaves out absorbed effects nested in clusters."""
         return self.k
-
-    def over_free(self, matrix: Floats) -> Floats:
-        """A copy of a matrix over all the model's parameters, cut to the free ones."""
-        if self.free.all():
-            return matrix.copy()
-        return matrix.compress(self.free, 0).compress(self.free, 1)
-
-    def outer(self) -> Floats:
-        """The sum of the scores' outer products."""
-        if self._outer is None:
-            self._outer = self.sweep(FINAL, Order(outer=True)).outer_products.copy()
-        return self._outer
-
-    def group_sums(self, *groupings: Labels) -> list[GroupSums]:
-        """The sums for each grouping, from one pass. They are kept until `release`."""
-        if missing := [labels for labels in groupings if labels not in self._groups]:
-            self._keep_groups(self.sweep(FINAL, Order(groupings=missing)), missing)
-        return [self._groups[labels] for labels in groupings]
-
-    def cluster_outers(self, *clusterings: tuple[Labels, ...]) -> list[tuple[Floats, int]]:
-        """For each tuple of labels, the CR0 meat over the cells that they form, and their number.
-
-        This is all that CR0 and CR1 need, in any number of ways. It is kept until `release`.
-        """
-        if missing := [ways for ways in clusterings if ways not in self._cells]:
-            few = {ways: crossed(ways) for ways in missing if fits_table(ways)}
-            for ways, groups in zip(few, self.group_sums(*few.values()), strict=True):
-                self._cells[ways] = groups.outer, groups.count
-            rows = int(self.totals["rows"])
-            for ways in missing:
-                if ways not in few:
-                    self._cells[ways] = cell_outer(self.model, ways, self.threads, self.outer, rows)
-        return [self._cells[ways] for ways in clusterings]
-
-    def _keep_groups(self, sweep: Sweep, groupings: Sequence[Labels]) -> None:
-        for way, labels in enumerate(groupings):
-            table = sweep.group_sums(way)
-            sums, sizes = table[:, :-1], table[:, -1]
-            count = int(np.count_nonzero(sizes))
-            self._groups[labels] = GroupSums(sums, sizes, count, cross_products(sums, self.threads))
-
-    def release(self) -> None:
-        """Free the tables that one covariance needed."""
-        self._groups, self._cells = {}, {}
-
-    def moved(self, step: Floats) -> Self:
-        """These rows at other parameters. Only `sweep`, `observe` and the sums follow them."""
-        other = copy.copy(self)
-        other.model = model = self.model.over(self.model.rows)
-        other._outer = None
-        other.release()
-        change = np.zeros(model.size)
-        change[self.free] = step
-        blocks = change[: model.family.predictors * model.k].reshape(-1, model.k)
-        blocks[:] = blocks @ model.array("mix")
-        model.array("params")[:] += change
-        return other
-
-    @cached_property
-    def expected_information(self) -> Floats:
-        if self.model.family.canonical:
-            return self.information
-        return self.over_free(self.sweep(EXPECTED_HESSIAN).hessian)
-
-    def require_design(self, purpose: str) -> None:
-        """Refuse what scores alone do not define."""
-        if not (self.has_design and self.regression) or self.model.family.predictors != 1:
-            raise InputError(
-                f"{purpose} needs the design and weights of a regression with one linear "
-                "predictor; scores alone do not define it"
-            )
-
-    @cached_property
-    def leverage_root(self) -> Floats:
-        """Lower triangular R, over all the design's columns, with hat values W |R x|^2."""
-        return self.root_of(self.expected_information)
-
-    def root_of(self, information: Floats) -> Floats:
-        k = self.model.k
-        columns = np.flatnonzero(self.free[:k])
-        factor = np.linalg.cholesky(information[: len(columns), : len(columns)])
-        root = np.zeros((k + 3, k))  # the kernel reads four rows at a time
-        root[np.ix_(columns, columns)] = np.tril(np.linalg.inv(factor))
-        return root
-
-    def observe(self, *names: str, rows: Any = None, basis: Floats | None = None) -> list[Array]:
-        """A mask of the rows in use, then each per-row quantity, zero for the other rows.
-
-        `rows` picks and orders input rows. See `kernels.fitting.observe` for the names and `basis`.
-        """
-        model = self.model
-        if rows is not None:
-            model = model.over(model.rows.take(np.ascontiguousarray(rows, np.int64)))
-        root = self.leverage_root if "leverage" in names else None
-        return observe(model, names, self.threads, root, basis)

@@ -12,7 +12,8 @@ import numpy as np
 
 from fastsandwich._types import Array, Floats
 from fastsandwich.covariance.convolution import Convolution
-from fastsandwich.covariance.scores import Scores, cross_products
+from fastsandwich.covariance.scores import Scores
+from fastsandwich.covariance.sums import cross_products
 from fastsandwich.covariance.windows import Kernel
 from fastsandwich.errors import InputError
 from fastsandwich.kernels.data.rows import Rows

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastsandwich import engine
 from fastsandwich._types import Floats
-from fastsandwich.covariance.scores import Order, Scores
+from fastsandwich.covariance.scores import Known, Order, Scores
 from fastsandwich.data.arrays import as_design
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.errors import InputError
@@ -72,7 +72,7 @@ def fit(
     params /= scale[owner]
 
     scores = engine.maximise(model, inputs, order, columns or [])
-    scores.k, scores.regression = int(scores.free.sum()), False
+    scores.k, scores.known = int(scores.free.sum()), Known.FAMILY
     estimate = engine.describe(scores, "", names, scores.totals["loglik"])
     estimate.params *= scale[owner]
     estimate.transform *= scale[owner, None]

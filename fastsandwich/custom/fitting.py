@@ -11,7 +11,7 @@ from fastsandwich import covariance, engine
 from fastsandwich._types import Floats
 from fastsandwich.config import thread_count
 from fastsandwich.covariance import Estimator
-from fastsandwich.covariance.scores import Order, Scores
+from fastsandwich.covariance.scores import Known, Order, Scores
 from fastsandwich.custom import compiled
 from fastsandwich.custom.equations import Equations, Function
 from fastsandwich.custom.solver import Solver
@@ -83,7 +83,7 @@ def _solve(
     weighted[equations.used] = (rows @ mixing) * (mean * equations.weights)[:, None]
     scores = engine.given_scores(weighted, names, inputs, order)
     scores.information, scores.bread = information, np.linalg.inv(information).astype(float)
-    scores.likelihood = solver.maximising
+    scores.known = Known.LIKELIHOOD if solver.maximising else Known.EQUATIONS
 
     def refit(frequencies: Floats) -> Floats:
         weights = equations.weights * frequencies[equations.used]

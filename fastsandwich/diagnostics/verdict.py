@@ -11,8 +11,9 @@ from fastsandwich.covariance import resolve
 from fastsandwich.covariance.scores import Scores
 from fastsandwich.diagnostics.information import InformationTest, chunks, information_test
 from fastsandwich.errors import InputError
-from fastsandwich.results.estimate import Covariance, Estimate
-from fastsandwich.results.estimate import covariance as covariance_of
+from fastsandwich.results.covariance import Covariance
+from fastsandwich.results.covariance import covariance as covariance_of
+from fastsandwich.results.estimate import Estimate
 from fastsandwich.results.student import critical_value
 
 _NO_ROWS = "it needs the rows of the fit, which this result does not hold"

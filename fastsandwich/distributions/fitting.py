@@ -12,7 +12,7 @@ from fastsandwich import covariance, engine
 from fastsandwich._types import Floats
 from fastsandwich.config import thread_count
 from fastsandwich.covariance import Estimator
-from fastsandwich.covariance.scores import Order, Scores
+from fastsandwich.covariance.scores import Known, Order, Scores
 from fastsandwich.data.arrays import as_vector
 from fastsandwich.data.design import drops_missing, read_rows
 from fastsandwich.data.inputs import Inputs
@@ -109,7 +109,7 @@ def fit_distribution(
 
 def _run(model: Model, sample: Sample, order: Order, solved: bool) -> Scores:
     scores = engine.maximise(model, sample.inputs, order, [], solved=solved)
-    scores.k, scores.regression = model.size, False
+    scores.k, scores.known = model.size, Known.FAMILY
     return scores
 
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from fastsandwich._types import Floats
 from fastsandwich.covariance.scores import Scores
-from fastsandwich.errors import EstimabilityWarning, warn
+from fastsandwich.errors import EstimabilityWarning, listing, warn
 from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.kernels.fitting.sweep import Want
-from fastsandwich.results.estimate import Estimate, listing
+from fastsandwich.results.estimate import Estimate
 
 
 def ancillary(model: Model) -> Floats:

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from fastsandwich.covariance.scores import Order, Scores
+from fastsandwich.covariance.scores import Known, Order, Scores
 from fastsandwich.data.design import as_rows
 from fastsandwich.data.diagnosis import diagnose
 from fastsandwich.data.inputs import Inputs
@@ -113,4 +113,6 @@ def given_scores(
     sweep = order.place(Sweep(model, inputs.threads))(Want.FINAL | Want.FINGERPRINT | Want.SCORE)
     if sweep.totals["invalid"] or not np.isfinite(sweep.score).all():
         diagnose(model, inputs, columns)
-    return kind(model, inputs, sweep, order)
+    scores = kind(model, inputs, sweep, order)
+    scores.known = Known.LIKELIHOOD
+    return scores

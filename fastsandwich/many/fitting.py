@@ -30,7 +30,7 @@ from fastsandwich.kernels.fitting.variances import Variances
 from fastsandwich.many.fits import Fits
 from fastsandwich.many.layout import Layout, read_layout
 from fastsandwich.regression import fit_rows
-from fastsandwich.results.estimate import UNSEEN_SHARE
+from fastsandwich.results.covariance import UNSEEN_SHARE
 
 REASONS = {
     Status.BAD_INPUT: "a value is missing, infinite or out of range",

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastsandwich._types import Floats
-from fastsandwich.covariance.scores import EXPECTED_HESSIAN, Scores
+from fastsandwich.covariance.scores import Scores
+from fastsandwich.covariance.sums import EXPECTED_HESSIAN
 from fastsandwich.errors import ConvergenceError
 from fastsandwich.kernels.fitting.sweep import Want
 

@@ -1,37 +1,19 @@
-"""Estimate and Covariance: the parts of a result that do not grow with the rows."""
+"""Estimate: a fit's parameters, and the map to them from the basis in which sums are made."""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
-from numbers import Real
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
 from fastsandwich._types import Array, Floats
 from fastsandwich.absorb.estimated import EstimatedEffects
-from fastsandwich.covariance.base import Estimator, Meat, Refitted
-from fastsandwich.covariance.identification import lone_directions
-from fastsandwich.covariance.repair import negative_part
-from fastsandwich.covariance.scores import Scores
 from fastsandwich.data.columns import Reader
-from fastsandwich.errors import EstimabilityWarning, InputError, warn
 from fastsandwich.families import Family
 
 WIDE = 150  # parameters, beyond which dense products show in the time of a fit
-UNSEEN_SHARE = 1e-8  # above the share of 1e-9 to which those directions are known
-
-Adjust: TypeAlias = float | Callable[[int], float] | None
-# The degrees of freedom of each row of working contrasts or, if joint, of them all.
-Degrees: TypeAlias = Callable[[Floats, bool], Floats]
-
-
-def listing(names: Iterable[str], most: int = 20) -> str:
-    """Names for a message."""
-    names = list(names)
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
 
 
 class Chart(Protocol):
@@ -136,156 +118,3 @@ class Estimate:
 def blank(matrix: Floats, mask: Array) -> Floats:
     """A copy with NaN in the rows and columns of `mask`."""
     return np.where(mask | mask[:, None], np.nan, matrix)
-
-
-@dataclass(frozen=True)
-class Covariance:
-    meat: Meat
-    working: Floats  # with the factor, and repaired
-    raw: Floats  # of `params`, before the repair, and before errors that do not exist became NaN
-    matrix: Floats
-    df: Floats
-    notes: tuple[str, ...] = ()
-    unseen: Floats | None = None  # columns: working directions that one unit alone identifies
-    estimator: Estimator | None = None  # bound to the rows, so a pickle leaves it out
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"estimator": None}
-
-    @property
-    def df_by_contrast(self) -> bool:
-        return isinstance(self.meat.df, np.ndarray)
-
-
-def model_based(estimate: Estimate) -> Covariance:
-    """The covariance that would hold if the model were right. It needs no rows."""
-    working = estimate.dispersion * estimate.bread
-    matrix = estimate.present(working)
-    degrees = np.full(len(matrix), float(estimate.df))
-    return Covariance(Meat("model", working, direct=True), working, matrix, matrix, degrees)
-
-
-def _positive(name: str, value: Any) -> float:
-    if not isinstance(value, Real) or not float(value) > 0:
-        raise InputError(f"{name} must be a positive number; got {value!r}")
-    return float(value)
-
-
-def _unseen(scores: Scores, estimator: Estimator) -> tuple[Floats | None, str]:
-    """The directions that one unit alone identifies, and what that unit is."""
-    found, unit = [], ""
-    for units, meat in estimator.unseen(scores):
-        if (directions := lone_directions(scores, units, meat)) is not None:
-            found.append(directions)
-            unit = scores.unit if units is None else "cluster"
-    return np.hstack(found) if found else None, unit
-
-
-def is_unseen(contrasts: Floats, unseen: Floats, bread: Floats) -> Array:
-    """Which rows of working contrasts have a share of their variance along `unseen`."""
-    whole = (contrasts.dot(bread) * contrasts).sum(axis=1)
-    mask: Array = np.square(contrasts @ unseen).sum(axis=1) > UNSEEN_SHARE * whole
-    return mask
-
-
-def _adjusted(meat: Meat, adjust: float | Callable[[int], float]) -> Meat:
-    """The meat with the caller's factor in place of all of its own."""
-    if not callable(adjust):
-        plain: Any = sum(term for term, _ in meat.terms) if meat.terms else meat.matrix
-        return replace(meat, matrix=plain, factor=_positive("adjust", adjust), formula="given")
-    if "clusters" not in meat.details:
-        raise InputError(f"{meat.name} has no clusters, so adjust must be a number")
-    if len(meat.terms) <= 1:
-        return _adjusted(meat, adjust(min(meat.details["clusters"])))
-    matrix: Any = sum(_positive("adjust(G)", adjust(G)) * term for term, G in meat.terms)
-    return replace(meat, matrix=matrix, factor=1.0, formula="given for each term, then")
-
-
-def _report_refits(
-    estimate: Estimate, report: Refitted, blanked: Array
-) -> tuple[list[str], Floats]:
-    """Notes, and a working direction for each further coefficient that has no error."""
-    names, notes = np.array(estimate.names, dtype=object), []
-    free = np.arange(len(names)) if estimate.kept is None else np.flatnonzero(estimate.kept)
-    lost, undefined = np.zeros(len(names), np.int64), np.zeros(len(names), bool)
-    lost[free], undefined[free] = report.lost[: len(free)], report.undefined[: len(free)]
-    lost[blanked] = undefined[blanked] = 0
-    if report.failed:
-        notes.append(
-            f"{report.failed:,} of {report.refits:,} refits failed, by separation or for want of a "
-            "maximum. They were left out, so the standard errors may be too small."
-        )
-    for mask, outcome in (
-        (undefined, "standard errors are NaN"),
-        ((lost > 0) & ~undefined, "standard errors come from the other refits"),
-    ):
-        if mask.any():
-            notes.append(
-                f"In up to {lost[mask].max():,} of {report.refits:,} refits, no estimate exists "
-                f"for {listing(names[mask])}: their {outcome}."
-            )
-    errors = np.sqrt(np.abs(estimate.present(estimate.bread).diagonal()[undefined]))
-    return notes, estimate.inverse[:, undefined] * errors if undefined.any() else np.empty((0, 0))
-
-
-def covariance(
-    estimate: Estimate,
-    scores: Scores,
-    estimator: Estimator,
-    adjust: Adjust = None,
-    df: float | None = None,
-) -> Covariance:
-    """Put the bread around a bound estimator's meat."""
-    bread, contrasts, mask = estimate.bread, estimate.transform, None
-    try:
-        unseen, unit = _unseen(scores, estimator)
-        if unseen is not None:
-            mask = is_unseen(contrasts, unseen, bread)
-            contrasts = contrasts[~mask]
-        meat = scores.amend(estimator.meat_for(scores, contrasts))
-    finally:
-        scores.release()
-    if adjust is not None:
-        meat = _adjusted(meat, adjust)
-    if df is not None:
-        meat = replace(meat, df=_positive("df", df))
-    working = meat.factor * (meat.matrix if meat.direct else bread.dot(meat.matrix).dot(bread.T))
-    raw = matrix = estimate.present(working)
-    notes = []
-    repair = None if meat.semidefinite else negative_part(working, bread, scores, unseen)
-    if repair is not None:
-        working = working - repair
-        meat = replace(meat, matrix=working / meat.factor, direct=True)
-        matrix = estimate.present(working)
-    if mask is not None and mask.any():
-        matrix = blank(matrix, mask)
-        notes.append(
-            f"One {unit} alone identifies {listing(np.compress(mask, estimate.names))}, so no "
-            f"sandwich can see the variance: the {meat.name} standard errors are NaN."
-        )
-    elif math.isnan(working[0, 0]):
-        notes.append("No degrees of freedom are left, so the standard errors are NaN.")
-    if meat.refitted is not None:
-        more, undefined = _report_refits(estimate, meat.refitted, np.isnan(matrix.diagonal()))
-        notes += more
-        if undefined.size:
-            unseen = undefined if unseen is None else np.hstack([unseen, undefined])
-            matrix = blank(matrix, is_unseen(estimate.transform, undefined, bread))
-    for note in notes:
-        warn(note, EstimabilityWarning)
-    if repair is not None:
-        notes.append(
-            f"The {meat.name} covariance had negative eigenvalues, which were set to zero; "
-            "raw_cov holds it as it was."
-        )
-        if (emptied := matrix.diagonal() < -1e-10 * np.minimum(raw.diagonal(), 0)).any():
-            matrix = blank(matrix, emptied)  # an error of zero would claim certainty
-            names = listing(np.compress(emptied, estimate.names))
-            notes[-1] += f" That leaves no variance for {names}, so the standard errors are NaN."
-        warn(notes[-1])
-    degrees = np.full(len(raw), np.nan)
-    if mask is not None and isinstance(meat.df, np.ndarray):
-        degrees[~mask] = meat.df
-    else:
-        degrees[:] = estimate.df if meat.df is None else meat.df
-    return Covariance(meat, working, raw, matrix, degrees, tuple(notes), unseen, estimator)

@@ -9,8 +9,9 @@ import numpy as np
 
 from fastsandwich._types import Floats
 from fastsandwich.derivatives import jacobian
-from fastsandwich.errors import EstimabilityWarning, InputError, warn
-from fastsandwich.results.estimate import Covariance, Degrees, Estimate, blank, is_unseen, listing
+from fastsandwich.errors import EstimabilityWarning, InputError, listing, warn
+from fastsandwich.results.covariance import Covariance, Degrees, is_unseen
+from fastsandwich.results.estimate import Estimate, blank
 from fastsandwich.results.restrictions import restrictions
 from fastsandwich.results.student import critical_value, two_sided_p
 

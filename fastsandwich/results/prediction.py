@@ -15,7 +15,8 @@ from fastsandwich.kernels.data.rows import Rows
 from fastsandwich.kernels.families.family import Family
 from fastsandwich.kernels.fitting import forms
 from fastsandwich.kernels.fitting.model import Model
-from fastsandwich.results.estimate import UNSEEN_SHARE, Covariance, Degrees, Estimate
+from fastsandwich.results.covariance import UNSEEN_SHARE, Covariance, Degrees
+from fastsandwich.results.estimate import Estimate
 from fastsandwich.results.observations import class_probabilities
 from fastsandwich.results.student import critical_value
 

@@ -1,10 +1,10 @@
-"""How a result shows in notebooks and in maketables."""
+"""A result as a table: in text, pandas, notebooks and maketables."""
 
-from abc import ABC, abstractmethod
 from typing import Any
 
 from fastsandwich._types import Floats
-from fastsandwich.results.estimate import Covariance, Estimate
+from fastsandwich.errors import optional
+from fastsandwich.results.coefficients import Coefficients
 
 MAKETABLES_COLUMNS = {
     "estimate": "b",
@@ -15,17 +15,56 @@ MAKETABLES_COLUMNS = {
 }
 
 
-class Publishing(ABC):
-    """The hooks that other libraries look for."""
+class Publishing(Coefficients):
+    """The table of coefficients, and the hooks by which other libraries find it."""
 
-    _estimate: Estimate
-    _covariance: Covariance
+    def _columns(self, level: float) -> dict[str, Floats]:
+        lower, upper = self.conf_int(level).T
+        return {
+            "estimate": self.params,
+            "se": self.se,
+            "model_se": self.model_se,
+            "statistic": self.statistics,
+            "df": self.df,
+            "pvalue": self.pvalues,
+            "lower": lower,
+            "upper": upper,
+        }
 
-    @abstractmethod
-    def _columns(self, level: float) -> dict[str, Floats]: ...
+    def to_frame(self, level: float = 0.95) -> Any:
+        """The coefficient table as a pandas frame, indexed by name."""
+        pandas = optional("pandas", "tables")
+        return pandas.DataFrame(self._columns(level), index=pandas.Index(self.names, name="term"))
 
-    @abstractmethod
-    def to_frame(self, level: float = 0.95) -> Any: ...
+    def to_dict(self, level: float = 0.95) -> dict[str, Any]:
+        """The result as plain lists, numbers and strings."""
+        columns = {name: values.tolist() for name, values in self._columns(level).items()}
+        return {
+            "model": self._estimate.title,
+            "nobs": self.nobs,
+            "loglik": self.loglik,
+            "estimator": self.estimator,
+            "factor": self.factor,
+            **self._covariance.meat.details,
+            "names": self.names,
+            "params": columns.pop("estimate"),
+            "pvalues": columns.pop("pvalue"),
+            **columns,
+            **{name: self._estimate.extras[name] for name in self._estimate.gradients},
+            **self._estimate.errors(self._covariance.working),
+            "level": level,
+            "cov": self.cov.tolist(),
+            "notes": self.notes,
+        }
+
+    def summary(self, level: float = 0.95) -> str:
+        """A table with the robust and model-based errors side by side."""
+        from fastsandwich.results.summary import as_text
+
+        return as_text(self._estimate, self._covariance, self._columns(level), level)
+
+    def __repr__(self) -> str:
+        return self.summary()
 
     def _repr_html_(self) -> str:
         from fastsandwich.results.summary import as_html

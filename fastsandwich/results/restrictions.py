@@ -11,8 +11,7 @@ import numpy as np
 
 from fastsandwich._types import Floats
 from fastsandwich.data.arrays import as_numbers
-from fastsandwich.errors import InputError
-from fastsandwich.results.estimate import listing
+from fastsandwich.errors import InputError, listing
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 

@@ -7,7 +7,8 @@ import textwrap
 import numpy as np
 
 from fastsandwich._types import Floats
-from fastsandwich.results.estimate import Covariance, Estimate
+from fastsandwich.results.covariance import Covariance
+from fastsandwich.results.estimate import Estimate
 
 
 def _number(value: float, se: float) -> str:

@@ -18,11 +18,13 @@ from fastsandwich.absorb.scores import AbsorbedScores
 from fastsandwich.absorb.wild import effect_terms
 from fastsandwich.covariance.cluster import Cluster
 from fastsandwich.covariance.independent import HC
-from fastsandwich.covariance.scores import Scores, cross_products
+from fastsandwich.covariance.scores import Scores
+from fastsandwich.covariance.sums import cross_products
 from fastsandwich.errors import InputError, choose
 from fastsandwich.kernels.meats.wild import add_draws
 from fastsandwich.results.constrained import constrained
-from fastsandwich.results.estimate import Covariance, Estimate
+from fastsandwich.results.covariance import Covariance
+from fastsandwich.results.estimate import Estimate
 from fastsandwich.results.inference import departures
 from fastsandwich.results.restrictions import restrictions
 

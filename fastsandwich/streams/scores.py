@@ -13,7 +13,8 @@ from fastsandwich.covariance import Estimator
 from fastsandwich.covariance.cluster import Cluster
 from fastsandwich.covariance.independent import HC, ModelBased, OuterProduct
 from fastsandwich.covariance.panel import DriscollKraay
-from fastsandwich.covariance.scores import FINAL, GroupSums, Order, Scores, cross_products
+from fastsandwich.covariance.scores import Order, Scores
+from fastsandwich.covariance.sums import FINAL, GroupSums, cross_products
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import InputError, NeedsMemoryError
