@@ -158,6 +158,14 @@ def test_a_standard_deviation_that_is_infinite():
         fit(y=X[:, 0] > thresholds, family="binomial")
 
 
+def test_a_likelihood_that_rises_ever_more_slowly_is_named():
+    groups = [0, 1, 2, 3, 3, 4, 4, 4, 5, 5, 6, 6, 7, 7, 8, 9]
+    x = np.array([202, -90, -25, 40, -38, 133, -89, -40, -73, 12, -167, -84, -12, -80, -169, -36])
+    y = np.isin(np.arange(16), [1, 4, 8, 13, 14])
+    with pytest.raises(fs.ConvergenceError, match="keeps rising"):
+        fs.fit_mixed(x[:, None], y, groups=groups, family="binomial", vcov="model")
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

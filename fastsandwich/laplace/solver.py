@@ -17,6 +17,7 @@ from fastsandwich.laplace.groups import Groups, Point
 from fastsandwich.validity import positive_definite
 
 RUNAWAY = 200.0  # an sd on the link scale that no data support
+WIDE = 12.0  # one beyond which the likelihood is nearly flat
 RUNG = 1.6  # the ratio of the sds at which the profile likelihood is searched
 ITERATIONS = 100
 HALVINGS = 40
@@ -95,11 +96,13 @@ def _climb(groups: Groups, boundary: Point, start: Floats, order: int, noise: fl
             raise _failure(order, "no step raises the likelihood")
         point, previous = trial, decrement
         if sd > RUNAWAY:
-            raise _failure(
-                order,
-                "the likelihood keeps rising as the standard deviation grows, as it does when "
-                "the regressors predict the responses perfectly within every group",
-            )
+            break
+    if point.params[-1] > WIDE:  # the last of the rise may be too slight to follow to RUNAWAY
+        raise _failure(
+            order,
+            "the likelihood keeps rising as the standard deviation grows, as it does when the "
+            "regressors predict the responses perfectly within the groups",
+        )
     raise _failure(order, f"the fit did not converge in {ITERATIONS} iterations")
 
 
@@ -110,7 +113,7 @@ def _rising_starts(groups: Groups, best: Point, variances: Floats) -> Iterator[F
     # Only groups much larger than the rest dig a deep valley between two peaks.
     larger = int(np.count_nonzero(variances > 10 * np.sort(variances)[groups.count // 4]))
     floor = best.loglik - 20 - min(10 * larger, groups.count / 2)
-    while sd < 12 and point.loglik > floor:
+    while sd < WIDE and point.loglik > floor:
         for _attempt in range(4):
             point = groups.evaluate(np.append(coefficients, sd), EXACT, point)
             if not point.finite:
