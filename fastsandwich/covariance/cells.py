@@ -11,7 +11,8 @@ import numpy as np
 
 from fastsandwich._types import Array, Floats
 from fastsandwich.data.labels import Labels
-from fastsandwich.kernels.data.partition import shared_rows, sort_rows
+from fastsandwich.kernels.data.census import shared_rows
+from fastsandwich.kernels.data.sorting import sort_rows
 from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.kernels.meats.cells import run_outer
 
@@ -43,10 +44,12 @@ class Runs:
     starts: Array
 
     @classmethod
-    def of(cls, model: Model, ways: Sequence[Labels], rows: Array | None = None) -> "Runs":
+    def of(
+        cls, model: Model, ways: Sequence[Labels], threads: int, rows: Array | None = None
+    ) -> "Runs":
         """The cells of `ways`, among `rows` or all."""
         for labels in ways:
-            rows, starts = sort_rows(labels.codes, labels.count, rows)
+            rows, starts = sort_rows(labels.codes, labels.count, rows, threads)
         if len(ways) > 1:
             first = np.zeros(starts[-1] + 1, dtype=bool)
             first[starts] = True
@@ -79,6 +82,6 @@ def cell_outer(
         shared = shared_rows([(way.codes, way.count) for way in ways], threads)
         if np.count_nonzero(shared) < 0.7 * len(shared):
             rows = np.flatnonzero(shared).astype(np.int64, copy=False)
-    runs = Runs.of(model, ways, rows)
+    runs = Runs.of(model, ways, threads, rows)
     outer, count = run_outer(runs.model, runs.starts, runs.blocks(4096), threads, rows is not None)
     return (outer, count) if rows is None else (outer + by_row(), count + rows_in_use)

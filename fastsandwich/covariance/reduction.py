@@ -30,7 +30,7 @@ class Reduction:
 
     def __init__(self, scores: Scores, labels: Labels, power: float) -> None:
         self.scores, self.power = scores, power
-        self.runs = Runs.of(scores.model, [labels])
+        self.runs = Runs.of(scores.model, [labels], scores.threads)
         columns = scores.free[: scores.model.k]
         self.root = scores.leverage_root[: len(columns)][columns]
         self.p = len(self.root)

@@ -10,7 +10,7 @@ from fastsandwich._types import Array, Floats
 from fastsandwich.covariance.scores import Known, Scores
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import ConvergenceError, InputError
-from fastsandwich.kernels.data.hashing import code_bytes
+from fastsandwich.kernels.data.hashing import code_keys
 from fastsandwich.kernels.fitting.refits import Refits
 from fastsandwich.kernels.meats.unit_moments import UnitMoments
 
@@ -62,7 +62,7 @@ class Refitter:
             self.units = round(scores.totals["rows"])
             self.codes[used] = np.arange(self.units, dtype=np.int32)
         else:
-            self.codes[used], witnesses = code_bytes(labels.codes[used])
+            self.codes[used], witnesses = code_keys(labels.codes[used])
             self.units = len(witnesses)
         self.size = self.units if self.copies is None else round(scores.n)
         if self.size < 2:

@@ -31,6 +31,17 @@ def library(values: object) -> str:
     return ""
 
 
+def unwrapped(values: Any) -> Any:
+    """The NumPy or Arrow array that holds a pandas column's values, where there is one."""
+    if library(values) != "pandas" or not hasattr(values, "dtype"):
+        return values
+    if isinstance(values.dtype, np.dtype):
+        return values.to_numpy()
+    if str(getattr(values.dtype, "storage", "")).startswith("pyarrow"):
+        return getattr(values, "array", values).__arrow_array__()
+    return values
+
+
 def _series_to_numpy(name: str, series: Any) -> Any:
     dtype = series.dtype
     if library(series) == "polars":

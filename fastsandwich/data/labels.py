@@ -1,16 +1,18 @@
 """Labels of any type as dense integer codes."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastsandwich._types import Array
-from fastsandwich.data.arrays import library
+from fastsandwich.data.arrays import library, unwrapped
 from fastsandwich.errors import InputError
-from fastsandwich.kernels.data.hashing import code_bytes, code_objects
-from fastsandwich.kernels.data.labels import code_range
+from fastsandwich.kernels.data.hashing import code_keys, code_objects
+from fastsandwich.kernels.data.labels import code_range, renumber
+from fastsandwich.kernels.data.strings import Strings
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,9 +20,10 @@ class Labels:
     """`levels[codes[i]]` is row i's label. Every level occurs; a missing label has the code -1."""
 
     codes: Array
-    stored: Any  # the levels; a table's strings and categories are converted only on use
+    stored: Array  # the levels, or what `convert` makes them from
     ordered: bool = False  # the levels are in sorted or category order
     incomplete: bool = False
+    convert: Callable[[Array], Array] | None = None  # most fits never look at the levels
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -32,14 +35,11 @@ class Labels:
 
     @cached_property
     def levels(self) -> Array:
-        source = library(self.stored)
-        if source == "polars":  # whose __array__ would pad strings to one width
-            return np.asarray(self.stored.to_numpy())
-        return np.asarray(self.stored.astype(object) if source == "pandas" else self.stored)
+        return self.convert(self.stored) if self.convert else self.stored
 
-    def sorted(self) -> "Labels":
+    def sorted(self, threads: int = 1) -> "Labels":
         """The same labels, with the levels in sorted or category order."""
-        return self if self.ordered else self.select(self.ranking(), ordered=True)
+        return self if self.ordered else self.select(self.ranking(), threads, ordered=True)
 
     def ranking(self) -> Array:
         """The positions of the levels, in sorted or category order."""
@@ -53,111 +53,175 @@ class Labels:
         except TypeError:  # of mixed types
             return np.argsort(self.levels.astype(str), kind="stable")
 
-    def select(self, kept: Array, *, ordered: bool) -> "Labels":
+    def select(self, kept: Array, threads: int = 1, *, ordered: bool) -> "Labels":
         """Keep the levels at the positions `kept`, in that order; the others become missing."""
-        renumber = np.full(self.count + 1, -1, np.int32)
-        renumber[kept] = np.arange(len(kept))
+        table = np.full(self.count, -1, np.int32)
+        table[kept] = np.arange(len(kept), dtype=np.int32)
         incomplete = self.incomplete or len(kept) < self.count
-        return Labels(renumber[self.codes], self.levels[kept], ordered, incomplete)
+        codes = renumber(np.ascontiguousarray(self.codes, np.int32), table, threads)
+        return Labels(codes, self.stored[kept], ordered, incomplete, self.convert)
+
+    def without(self, missing: Array, threads: int) -> "Labels":
+        """These labels, with the levels in the mask `missing` taken for missing."""
+        if not missing.any():
+            return self
+        return self.select(np.flatnonzero(~missing), threads, ordered=self.ordered)
 
 
-def _code(keys: Array, threads: int) -> tuple[Array, Array, bool]:
-    """Codes, a row for each, and whether they rise with the keys."""
-    kind = keys.dtype.kind
-    if kind in "OT":
-        return *code_objects(np.ascontiguousarray(keys, dtype=object)), False
-    if kind in "biumM":
-        keys = np.ascontiguousarray(keys, dtype=np.int64)
-        if coded := code_range(keys, threads):
-            return *coded, kind != "u" or keys[coded[1][0]] >= 0
-    elif kind in "fc":
-        keys = np.add(keys, 0.0, dtype=complex if kind == "c" else float)  # -0.0 becomes 0.0
-    return *code_bytes(np.ascontiguousarray(keys), threads), False
-
-
-def _is_present(value: Any) -> bool:
-    if type(value) is str:
-        return True
+def _is_missing(value: Any) -> bool:
     same = value is not None and value == value  # false for NaN and NaT; pandas' NA gives NA
-    return isinstance(same, bool | np.bool_) and bool(same)
+    return not (isinstance(same, bool | np.bool_) and same)
+
+
+def _from_objects(values: Array, threads: int) -> Labels:
+    """Text is coded on every thread; anything else needs Python's own equality."""
+    if str in map(type, values[:: len(values) // 64 + 1]) and (
+        coded := Strings(values).code(threads)
+    ):
+        codes, first, others = coded
+        if all(map(_is_missing, values[first[others]])):
+            return Labels(codes, values[first]).without(others, threads)
+    codes, first = code_objects(values.tolist(), threads)
+    labels = Labels(codes, levels := values[first])
+    if {*map(type, levels)} <= {str, int}:
+        return labels
+    return labels.without(np.fromiter(map(_is_missing, levels), bool), threads)
+
+
+def _from_array(values: Array, threads: int) -> Labels:
+    dtype = values.dtype if values.dtype.isnative else values.dtype.newbyteorder()
+    values, kind = np.require(values, dtype, "CA"), dtype.kind
+    if kind in "SU" and (coded := Strings(values).code(threads)):
+        return Labels(coded[0], values[coded[1]])
+    if kind == "f" and values.itemsize <= 8:
+        keys = values.astype(float, copy=False)
+    elif kind == "b" or kind == "u" and values.itemsize < 8:
+        keys = values.astype(f"i{2 * values.itemsize}")
+    elif kind in "iumM":
+        keys = values.view(f"i{values.itemsize}")
+    else:
+        return _from_objects(values.astype(object, copy=False), threads)
+    if kind != "f" and (ranged := code_range(keys, threads)):
+        ordered = kind != "u" or ranged[1][0] >= 0
+        labels = Labels(ranged[0], ranged[1].astype(dtype, copy=False), ordered)
+    else:
+        codes, first = code_keys(keys, threads)
+        labels = Labels(codes, values[first])
+    return labels.without(np.isnan(labels.stored), threads) if kind in "fmM" else labels
+
+
+def _from_masked(values: Array, missing: Array, threads: int) -> Labels:
+    """A value that does occur stands in for those that are missing."""
+    if not missing.any():
+        return _from_array(values, threads)
+    if missing.all():
+        return Labels(np.full(len(values), -1, np.int32), values[:0], True, True)
+    filled, row = values.copy(), missing.argmin()
+    np.copyto(filled, values[row : row + 1], where=missing)
+    labels = _from_array(filled, threads)
+    np.copyto(labels.codes, -1, where=missing)
+    return replace(labels, incomplete=True)
+
+
+def _from_keys(keys: Array, convert: Callable[[Array], Array], threads: int) -> Labels:
+    """Keys that are positions in a list of categories, or -1 for none."""
+    labels = _from_array(keys, threads).sorted(threads)
+    labels = labels.without(labels.stored < 0, threads)
+    return replace(labels, convert=convert)
+
+
+def _from_levels(codes: Array, levels: Any, missing: Any, threads: int) -> Labels:
+    """`levels` are a pandas array or a Polars series."""
+    labels = Labels(codes, np.arange(len(levels)), convert=lambda kept: _objects(levels[kept]))
+    return labels.without(np.asarray(missing), threads)
+
+
+def _from_text(values: Any, threads: int) -> Labels:
+    """Arrow's or Polars' strings."""
+    strings = Strings(values)
+    if not (coded := strings.code(threads)):
+        return _from_objects(strings.decode(np.arange(len(values), dtype=np.int64)), threads)
+    return Labels(*coded[:2], convert=strings.decode).without(coded[2], threads)
+
+
+def _from_pandas(values: Any, threads: int) -> Labels:
+    array = getattr(values, "array", values)
+    if array.dtype.kind in "biuf":  # with a mask
+        return _from_masked(array.to_numpy(array.dtype.type, na_value=0), array.isna(), threads)
+    if hasattr(array, "categories"):
+        keys, levels = array.codes, array.categories
+    elif hasattr(array, "asi8"):  # periods, or times in a zone
+        codes, first = code_keys(np.ascontiguousarray(array.asi8), threads)
+        return _from_levels(codes, levels := array.take(first), levels.isna(), threads)
+    else:
+        return _from_array(np.asarray(array, object), threads)
+    return _from_keys(keys, lambda kept: np.asarray(levels.take(kept).astype(object)), threads)
+
+
+def _from_polars(values: Any, threads: int) -> Labels:
+    import polars as pl
+
+    dtype = values.dtype
+    if dtype == pl.String:
+        return _from_text(values, threads)
+    if dtype == pl.Enum:
+        keys = values.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return _from_keys(keys, lambda kept: dtype.categories.gather(kept).to_numpy(), threads)
+    if dtype == pl.Categorical or getattr(dtype, "time_zone", None):
+        keys = values.to_physical().cast(pl.Int64).fill_null(-(2**63))
+        codes, first = code_keys(keys.to_numpy(), threads)
+        return _from_levels(codes, levels := values.gather(first), levels.is_null(), threads)
+    if dtype.is_integer() and dtype != pl.Int128 or dtype == pl.Boolean:
+        filled = values.fill_null(strategy="zero")
+        return _from_masked(filled.to_numpy(), values.is_null().to_numpy(), threads)
+    plain = dtype.is_float() or dtype in (pl.Date, pl.Datetime, pl.Duration)
+    return _from_array(values.to_numpy() if plain else _objects(values.to_list()), threads)
+
+
+def _from_dictionary(values: Any, threads: int) -> Labels:
+    """A dictionary may hold nulls, and the same value twice."""
+    values = values.combine_chunks()
+    words = _from_arrow(values.dictionary, threads)
+    keys = values.indices.cast("int32").fill_null(-1).to_numpy()
+    if words.ordered or words.count < len(values.dictionary):
+        keys = np.append(words.codes, np.int32(-1))[keys]
+    labels = _from_keys(keys, lambda kept: words.levels[kept], threads)
+    return replace(labels, ordered=words.ordered)
+
+
+def _from_arrow(values: Any, threads: int) -> Labels:
+    import pyarrow as pa
+
+    values = values if hasattr(values, "chunks") else pa.chunked_array([values])
+    kind, types = values.type, pa.types
+    if kind in (pa.string(), pa.large_string(), pa.string_view()):
+        return _from_text(values, threads)
+    if types.is_dictionary(kind):
+        return _from_dictionary(values, threads)
+    if (types.is_integer(kind) or types.is_boolean(kind)) and values.null_count:
+        filled = values.fill_null(pa.scalar(0).cast(kind))
+        return _from_masked(np.asarray(filled), np.asarray(values.is_null()), threads)
+    if getattr(kind, "tz", None):  # which NumPy would lose
+        labels = _from_array(np.asarray(values), threads)
+        return replace(
+            labels, convert=lambda times: _objects(pa.array(times).cast(kind).to_pylist())
+        )
+    return _from_array(np.asarray(values), threads)
+
+
+def _objects(values: Any) -> Array:
+    return np.fromiter(values, object)
 
 
 def _from_numpy(name: str, values: Any, threads: int) -> Labels:
-    array = np.asarray(values) if hasattr(values, "dtype") else np.fromiter(values, object)
+    array = np.asarray(values) if hasattr(values, "dtype") else _objects(values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
         raise InputError(f"{name} must have one label per row, but has shape {array.shape}")
     if isinstance(values, np.ndarray) and getattr(values, "mask", None) is not None:
-        array = np.where(np.ma.getmaskarray(values).ravel(), np.array(None), array.astype(object))
-    codes, witness, ordered = _code(array, threads)
-    return Labels(codes, array[witness], ordered)
-
-
-def _from_pandas(name: str, values: Any, threads: int) -> Labels:
-    if isinstance(values.dtype, np.dtype):
-        return _from_numpy(name, values.to_numpy(), threads)
-    array = getattr(values, "array", values)
-    if getattr(array.dtype, "storage", None) == "pyarrow" and array.dtype.type is str:
-        return _from_arrow(name, array.__arrow_array__(), threads)
-    categorical = hasattr(array, "categories")
-    codes, witness, ordered = _code(array.codes if categorical else array.factorize()[0], threads)
-    levels = array.take(witness)
-    if categorical and not levels.isna().any():
-        return Labels(codes, levels, ordered)
-    return Labels(codes, np.asarray(levels.astype(object)), ordered and categorical)
-
-
-def _from_polars(name: str, values: Any, threads: int) -> Labels:
-    import polars as pl
-
-    if values.dtype.is_float() or values.dtype == pl.Object:
-        return _from_numpy(name, values.to_numpy(), threads)
-    if values.dtype == pl.String:
-        codes, witness = code_bytes(values.hash().to_numpy(), threads)
-        levels = values.gather(witness)
-        if levels.gather(codes.view(np.uint32)).equals(values):  # no two strings share a hash
-            return Labels(codes, levels.to_numpy() if levels.null_count() else levels)
-    keys = values.to_physical()
-    if keys.null_count() or not keys.dtype.is_integer():
-        keys = keys.rank("dense").fill_null(0)
-    codes, witness, ordered = _code(keys.to_numpy(), threads)
-    levels = values.gather(witness)
-    if values.dtype in (pl.Categorical, pl.Enum) and not levels.null_count():
-        return Labels(codes, levels, ordered and values.dtype == pl.Enum)
-    lossy = levels.null_count() or getattr(values.dtype, "time_zone", None)  # in NumPy's types
-    as_objects = np.fromiter(levels, object) if lossy else levels.to_numpy()
-    return Labels(codes, as_objects, ordered and values.dtype not in (pl.String, pl.Categorical))
-
-
-def _from_arrow_text(values: Any, threads: int) -> Labels:
-    """Large strings lie end to end, with int64 offsets."""
-    if hasattr(values, "chunks"):
-        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
-    _, ends, text = values.buffers()
-    offsets = np.frombuffer(ends, np.int64, len(values) + 1, 8 * values.offset)
-    codes, witness = code_bytes(np.frombuffer(text or b"", np.uint8), threads, offsets)
-    if values.null_count:
-        codes, witness, _ = _code(np.where(values.is_null(), -1, codes), threads)
-    levels = values.take(witness)
-    return Labels(codes, np.asarray(levels) if levels.null_count else levels)
-
-
-def _from_arrow(name: str, values: Any, threads: int) -> Labels:
-    from pyarrow import types
-
-    kind = values.type
-    dated = types.is_date(kind) or types.is_timestamp(kind) and not kind.tz
-    if dated or kind == "double" or types.is_integer(kind) and not values.null_count:
-        return _from_numpy(name, np.asarray(values), threads)
-    if len(values) and (types.is_string(kind) or types.is_large_string(kind)):
-        return _from_arrow_text(values.cast("large_string"), threads)
-    coded = values.dictionary_encode()
-    coded = coded.combine_chunks() if hasattr(coded, "chunks") else coded
-    codes, witness, _ = _code(coded.indices.cast("int64").fill_null(-1).to_numpy(), threads)
-    levels = coded.take(witness).dictionary_decode()
-    text = levels.type in ("string", "large_string") and not levels.null_count
-    return Labels(codes, levels if text else np.fromiter(levels.to_pylist(), object))
+        return _from_masked(array, np.ma.getmaskarray(values).ravel(), threads)
+    return _from_array(array, threads)
 
 
 _READERS = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}
@@ -170,15 +234,8 @@ def encode(name: str, values: Any, threads: int = 1) -> Labels:
     if hasattr(values, "columns"):
         raise InputError(f"{name} must be one vector of labels, not a table")
     try:
-        labels = _READERS.get(library(values), _from_numpy)(name, values, threads)
+        if reader := _READERS.get(library(values := unwrapped(values))):
+            return reader(values, threads)
+        return _from_numpy(name, values, threads)
     except TypeError as error:
         raise InputError(f"{name} must hold hashable labels: {error}") from error
-    if library(labels.stored) != "numpy":
-        return labels
-    levels = labels.levels
-    kind = levels.dtype.kind
-    if kind in "biuSU" or kind == "O" and {*map(type, levels)} <= {str, int}:
-        return labels
-    present = levels == levels if kind != "O" else list(map(_is_present, levels))
-    kept = np.flatnonzero(present)
-    return labels if len(kept) == len(levels) else labels.select(kept, ordered=labels.ordered)

@@ -16,8 +16,8 @@ from fastsandwich.errors import InputError
 from fastsandwich.families import Family
 from fastsandwich.families.multinomial import Multinomial
 from fastsandwich.frame import Frame, read_frame
-from fastsandwich.kernels.data.partition import sort_rows
 from fastsandwich.kernels.data.rows import Rows
+from fastsandwich.kernels.data.sorting import sort_rows
 from fastsandwich.kernels.fitting.many import recode_within
 
 
@@ -96,12 +96,14 @@ def read_layout(
     units = None if labels is None else frame.inputs.labels("the cluster label", labels)
     if by is None and stack is None:
         return _by_column(frame, family, units, vectors)
-    groups = None if by is None else frame.inputs.labels("by", by).sorted()
+    groups = None if by is None else frame.inputs.labels("by", by).sorted(frame.inputs.threads)
     family, vectors = family.read(frame.inputs, frame.y, vectors)
     layout = Layout(frame, family, frame.rows(**vectors), np.arange(stack[0] if stack else 0))
     if groups is not None:
         layout.keys = groups.levels
-        layout.order, layout.starts = sort_rows(groups.codes, groups.count)
+        layout.order, layout.starts = sort_rows(
+            groups.codes, groups.count, None, frame.inputs.threads
+        )
     elif stack:
         layout.starts = np.arange(stack[0] + 1) * stack[1]
     if units is not None and layout.starts is not None:

@@ -1,251 +1,212 @@
 # build: per instruction set
-"""Labels that are not dense integers, coded in order of appearance through a hash table.
+"""Numbers that are not dense integers, coded through one hash table that all threads fill.
 
-Each coder returns the int32 codes and, for each code, the first row that has it. Lookups go in
-batches, a step at a time, so that their cache misses overlap.
+Codes follow the order of first appearance, so they do not depend on which thread came first.
 """
 
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.object cimport Py_EQ, PyObject_RichCompareBool
-from cpython.ref cimport PyObject
-from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memcpy
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t, uint64_t
 
-from fastsandwich.kernels.base cimport parallel
 from fastsandwich.kernels.base.buffers cimport address
 from fastsandwich.kernels.base.simd cimport prefetch
+from fastsandwich.kernels.data.keys cimport (
+    BLOCK,
+    Keys,
+    as_keys,
+    block_length,
+    each_block,
+    load_keys,
+    stir,
+    workers_for,
+)
+
+from fastsandwich.kernels.data.labels import renumber
+
+
+cdef extern from * nogil:
+    """
+    #ifdef _MSC_VER
+    #  include <intrin.h>
+    #  define fs_swap(at, old, new) _InterlockedCompareExchange64((volatile __int64*)(at), new, old)
+    #else
+    #  define fs_swap(at, old, new) __sync_val_compare_and_swap(at, old, new)
+    #endif
+    """
+    ctypedef uint64_t Shared "volatile uint64_t"
+    # Atomically store `new` if `old` is there, and return what was there.
+    uint64_t compare_and_swap "fs_swap"(Shared* at, uint64_t old, uint64_t new)
 
 cdef enum:
-    BATCH = 64
-    BLOCK = 4096
+    AHEAD = 32
+    BUCKETS = 256  # of the estimate of the number of levels, which is then good to 6%
 
 cdef struct Slot:
-    uint64_t hash
-    int64_t code  # plus 1; 0 for an empty slot
+    Shared hash  # 0 while empty; the one key whose hash is 0 has the slot after the last
+    Shared lead  # n less the first row with the key
 
-cdef struct Table:
-    const char* data
-    Py_ssize_t width  # of an item; with `offsets`, any number above 8
-    const int64_t* offsets  # of items that differ in length
+cdef struct Job:
+    Keys keys
+    uint64_t* least  # hash in each bucket, for each worker
     Slot* slots
-    uint64_t mask
-    int64_t* first  # row of each code
-    Py_ssize_t count
-    int32_t* codes
-    Py_ssize_t start  # of the rows being looked up
-    Py_ssize_t stop
+    uint64_t size
+    bint full
+    int32_t* codes  # at first each row's slot, with the sign bit set in a key's first row
+    int64_t* before  # the first rows in earlier blocks
+    int32_t* table  # each slot's code
+    int64_t* first  # each code's first row
 
 
-cdef inline uint64_t stir(uint64_t x) noexcept nogil:
-    """One-to-one, so a value of up to 8 bytes is known by its hash."""
-    return (x ^ (x >> 32)) * 0xD6E8FEB86659FD93ULL
+cdef inline int load_hashes(Keys keys, Py_ssize_t block, uint64_t* out) noexcept nogil:
+    """They are one-to-one, so a key is known by its hash."""
+    cdef const int64_t* values = load_keys(keys, block, <int64_t*>out)
+    cdef int i, count = block_length(keys.n, block)
+    for i in range(count):
+        out[i] = stir(stir(values[i] ^ 0x9E3779B97F4A7C15ULL))
+    return count
 
 
-cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
-    x = stir(stir(x))
-    return x ^ (x >> 32)
-
-
-cdef inline uint64_t word(const char* item) noexcept nogil:
-    cdef uint64_t value
-    memcpy(&value, item, 8)
-    return value
-
-
-cdef inline uint64_t last_word(const char* item, Py_ssize_t width) noexcept nogil:
-    cdef uint64_t value = 0
-    cdef Py_ssize_t i
-    if width >= 8:
-        return word(item + width - 8)
-    for i in range(width):
-        value = value << 8 | <unsigned char>item[i]
-    return value
-
-
-cdef inline const char* item_at(const Table* table, Py_ssize_t row) noexcept nogil:
-    return table.data + (table.offsets[row] if table.offsets else row * table.width)
-
-
-cdef inline Py_ssize_t width_at(const Table* table, Py_ssize_t row) noexcept nogil:
-    return table.offsets[row + 1] - table.offsets[row] if table.offsets else table.width
-
-
-cdef inline uint64_t hash_row(const Table* table, Py_ssize_t row) noexcept nogil:
-    cdef const char* item = item_at(table, row)
-    cdef Py_ssize_t i, width = width_at(table, row)
-    cdef uint64_t result = width
-    for i in range(0, width - 8, 8):
-        result = stir(result + word(item + i))
-    return scramble(result + last_word(item, width))
-
-
-cdef inline bint same(const Table* table, Py_ssize_t row, Py_ssize_t other) noexcept nogil:
-    cdef const char* a = item_at(table, row)
-    cdef const char* b = item_at(table, other)
-    cdef Py_ssize_t i, width = width_at(table, row)
-    if width != width_at(table, other):
-        return False
-    for i in range(0, width - 8, 8):
-        if word(a + i) != word(b + i):
-            return False
-    return last_word(a, width) == last_word(b, width)
-
-
-cdef inline void add(Table* table, Slot* slot, uint64_t hashed, Py_ssize_t row) noexcept nogil:
-    table.first[table.count] = row
-    table.count += 1
-    slot[0] = Slot(hashed, table.count)
-
-
-cdef void look_up(Table* shared, const int64_t* rows, int count, bint insert) noexcept nogil:
-    """Code a batch of rows. Unless `insert`, a new item gets -1 and the table is only read."""
-    cdef Table table = shared[0]
-    cdef uint64_t hashes[BATCH]
-    cdef uint64_t at
+cdef int find_least(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    cdef uint64_t hashes[BLOCK]
+    cdef uint64_t* least = (<Job*>context).least + worker * BUCKETS
     cdef int i
-    cdef bint compare = table.width > 8
-    for i in range(count):
-        hashes[i] = hash_row(&table, rows[i])
-        prefetch(table.slots + (hashes[i] & table.mask))
-    if compare and table.count > BLOCK:
-        for i in range(count):
-            prefetch(table.first + max(table.slots[hashes[i] & table.mask].code - 1, 0))
-        for i in range(count):
-            at = table.first[max(table.slots[hashes[i] & table.mask].code - 1, 0)]
-            prefetch(item_at(&table, at))
-    for i in range(count):
-        at = hashes[i] & table.mask
-        while table.slots[at].code and (
-            table.slots[at].hash != hashes[i]
-            or compare and not same(&table, rows[i], table.first[table.slots[at].code - 1])
-        ):
-            at = (at + 1) & table.mask
-        if insert and not table.slots[at].code:
-            add(&table, table.slots + at, hashes[i], rows[i])
-        table.codes[rows[i]] = table.slots[at].code - 1
-    if insert:
-        shared.count = table.count
-
-
-cdef int look_up_block(void* context, int worker, Py_ssize_t block) noexcept nogil:
-    cdef Table* table = <Table*>context
-    cdef Py_ssize_t i, start = table.start + block * BLOCK, stop = min(start + BLOCK, table.stop)
-    cdef int64_t rows[BATCH]
-    while start < stop:
-        for i in range(BATCH):
-            rows[i] = start + i
-        look_up(table, rows, min(<Py_ssize_t>BATCH, stop - start), False)
-        start += BATCH
+    for i in range(load_hashes((<Job*>context).keys, block, hashes)):
+        if hashes[i] << 8 < least[hashes[i] >> 56]:
+            least[hashes[i] >> 56] = hashes[i] << 8
     return 0
 
 
-cdef class Coder:
-    """Owns a table's memory."""
-
-    cdef Table table
-    cdef object codes, slots, first
-
-    def __init__(self, Py_ssize_t length):
-        self.codes, self.first = np.empty(length, np.int32), np.empty(length, np.int64)
-        self.table.codes = <int32_t*>address(self.codes)
-        self.table.first = <int64_t*>address(self.first)  # pages that stay unused cost nothing
-
-    cdef int make_room(self) except -1:
-        """For a batch of new items. A small table is kept sparse, since collisions mispredict."""
-        cdef Py_ssize_t i, size = 0 if self.slots is None else self.table.mask + 1
-        if (8 if size < 32768 else 2) * (self.table.count + BATCH) <= size:
-            return 0
-        cdef Slot* old = self.table.slots
-        slots = np.zeros((max(2048, 4 * size), 2), np.int64)
-        cdef Slot* new = <Slot*>address(slots)
-        cdef uint64_t at, mask = len(slots) - 1
-        for i in range(size):
-            if old[i].code:
-                at = old[i].hash & mask
-                while new[at].code:
-                    at = (at + 1) & mask
-                new[at] = old[i]
-        self.slots, self.table.slots, self.table.mask = slots, new, mask
-        return 0
-
-    cdef tuple result(self):
-        return self.codes, self.first[:self.table.count].copy()
+cdef inline uint64_t home(uint64_t hashed, uint64_t size) noexcept nogil:
+    return (hashed >> 32) * size >> 32 if hashed else size
 
 
-def code_bytes(values, int threads=1, offsets=None):
-    """Code the items of a contiguous vector by their bytes, or the runs between int64 `offsets`.
-
-    While new items are few, all threads look up a stretch of rows, and one adds what they missed.
-    """
-    cdef Py_ssize_t n = len(values) if offsets is None else len(offsets) - 1, row, known, blocks
-    cdef Coder coder = Coder(n)
-    cdef Table* table = &coder.table
-    cdef int64_t rows[BATCH]
-    cdef int count, status
-    cdef bint shared = False
-    table.data, table.offsets = <const char*>address(values), <const int64_t*>address(offsets)
-    table.width = values.itemsize if offsets is None else 9
-    while table.stop < n:
-        blocks = min(4 + table.stop // (4 * BLOCK), 256)
-        table.start, table.stop = table.stop, min(table.stop + blocks * BLOCK, n)
-        if shared:
-            with nogil:
-                status = parallel.run(look_up_block, table, blocks, min(threads, blocks))
-            parallel.check(status)
-        row, known = table.start, table.count
-        while row < table.stop:
-            count = 0
-            while row < table.stop and count < BATCH:
-                rows[count] = row
-                count += not shared or table.codes[row] < 0
-                row += 1
-            coder.make_room()
-            look_up(table, rows, count, True)
-        # A new item in the last row suggests sorted labels, which the threads would all miss.
-        shared = threads > 1 and 4 * (table.count - known) < table.stop - table.start and not (
-            table.codes[table.stop - 1] == table.count - 1 and table.count > known
-        )
-        PyErr_CheckSignals()
-    return coder.result()
+cdef int insert(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    cdef Job job = (<Job*>context)[0]
+    cdef uint64_t hashes[BLOCK]
+    cdef int32_t* codes = job.codes + block * BLOCK
+    cdef uint64_t at, found, lead
+    cdef int i, count = 0 if job.full else load_hashes(job.keys, block, hashes)
+    for i in range(count):
+        codes[i] = home(hashes[i], job.size)
+    for i in range(count):
+        prefetch(job.slots + codes[min(i + AHEAD, count - 1)])
+        at = codes[i]
+        while job.slots[at].hash != hashes[i]:
+            if not job.slots[at].hash:
+                compare_and_swap(&job.slots[at].hash, 0, hashes[i])
+            elif job.slots[at].hash != hashes[i]:  # another thread may just have stored it
+                at = at + 1 if at + 1 < job.size else 0
+                if at == <uint64_t>codes[i]:
+                    (<Job*>context).full = True
+                    return 0
+        codes[i], lead, found = at, job.keys.n - block * BLOCK - i, job.slots[at].lead
+        while found < lead:
+            compare_and_swap(&job.slots[at].lead, found, lead)
+            found = job.slots[at].lead
+    return 0
 
 
-def code_objects(values):
-    """Code a contiguous vector of Python objects by equality."""
-    cdef PyObject** items = <PyObject**>address(values)
-    cdef Py_ssize_t i, start = 0, count, n = len(values)
-    cdef Coder coder = Coder(n)
-    cdef Table* table = &coder.table
-    cdef uint64_t hashes[BATCH]
-    cdef uint64_t at
-    while start < n:
-        coder.make_room()
-        count = min(<Py_ssize_t>BATCH, n - start)
-        for i in range(count):
-            prefetch(items[min(start + i + BATCH, n - 1)])
-            hashes[i] = scramble(hash(<object>items[start + i]))
-            prefetch(table.slots + (hashes[i] & table.mask))
-        if table.count > BLOCK:
-            for i in range(count):
-                at = table.first[max(table.slots[hashes[i] & table.mask].code - 1, 0)]
-                prefetch(items + at)
-            for i in range(count):
-                at = table.first[max(table.slots[hashes[i] & table.mask].code - 1, 0)]
-                prefetch(items[at])
-        for i in range(count):
-            at = hashes[i] & table.mask
-            while table.slots[at].code and not (
-                table.slots[at].hash == hashes[i] and PyObject_RichCompareBool(
-                    <object>items[start + i],
-                    <object>items[table.first[table.slots[at].code - 1]],
-                    Py_EQ,
-                )
-            ):
-                at = (at + 1) & table.mask
-            if not table.slots[at].code:
-                add(table, table.slots + at, hashes[i], start + i)
-            table.codes[start + i] = table.slots[at].code - 1
-        start += BATCH
-        PyErr_CheckSignals()
-    return coder.result()
+cdef int mark_first(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    cdef Job job = (<Job*>context)[0]
+    cdef int32_t taken[BLOCK]
+    cdef Py_ssize_t i, count = 0
+    for i in range(block * BLOCK, block * BLOCK + block_length(job.size + 1, block)):
+        taken[count] = i
+        count += job.slots[i].lead != 0
+    for i in range(count):
+        job.codes[job.keys.n - job.slots[taken[i]].lead] = taken[i] | INT32_MIN
+    return 0
+
+
+cdef int count_first(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    cdef const int32_t* codes = (<Job*>context).codes + block * BLOCK
+    cdef int i, count = 0
+    for i in range(block_length((<Job*>context).keys.n, block)):
+        count += codes[i] < 0
+    (<Job*>context).before[block + 1] = count
+    return 0
+
+
+cdef int number_first(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    cdef Job job = (<Job*>context)[0]
+    cdef Py_ssize_t row = block * BLOCK, code = job.before[block], stop = job.before[block + 1]
+    while code < stop:
+        job.first[code] = row
+        code += job.codes[row] < 0
+        row += 1
+    for code in range(job.before[block], stop):
+        job.codes[job.first[code]] &= INT32_MAX
+        job.table[job.codes[job.first[code]]] = code
+    return 0
+
+
+cdef Py_ssize_t count_levels(Job* job, int threads) except -1:
+    """Roughly: the least of m distinct hashes is about 1 / m of their range."""
+    least = np.full((workers_for(job.keys.n, threads), BUCKETS), 2**64 - 1, np.uint64)
+    job.least = <uint64_t*>address(least)
+    each_block(find_least, job, job.keys.n, threads)
+    return int(min(job.keys.n, BUCKETS**2 * 2.0**64 / (1 + least.min(axis=0).sum(dtype=float))))
+
+
+def code_keys(values, int threads=1):
+    """The int32 codes of contiguous signed integers or float64, and each code's first row."""
+    cdef Job job
+    job.keys, job.full = as_keys(values), True
+    cdef Py_ssize_t block, n = job.keys.n, blocks = (n + BLOCK - 1) // BLOCK
+    cdef Py_ssize_t levels = n if n <= BLOCK else count_levels(&job, threads)
+    codes = np.empty(n, np.int32)
+    job.codes, job.size = <int32_t*>address(codes), 0
+    while job.full:
+        if job.size == INT32_MAX:
+            raise MemoryError("there are more than 2**31 distinct labels")
+        # A small table is kept sparse, since collisions mispredict.
+        job.size = min(2 * levels + (min(14 * levels, 32768) if n > BLOCK else 1), INT32_MAX)
+        slots = np.zeros((job.size + 1, 2), np.uint64)
+        job.slots, job.full, levels = <Slot*>address(slots), False, 4 * levels + 1
+        each_block(insert, &job, n, threads)
+    each_block(mark_first, &job, job.size + 1, threads)
+    before = np.zeros(blocks + 1, np.int64)
+    job.before = <int64_t*>address(before)
+    each_block(count_first, &job, n, threads)
+    for block in range(blocks):
+        job.before[block + 1] += job.before[block]
+    table, first = slots.view(np.int32).ravel(), np.empty(job.before[blocks], np.int64)
+    job.table, job.first = <int32_t*>address(table), <int64_t*>address(first)
+    each_block(number_first, &job, n, threads)
+    return renumber(codes, table, threads, codes), first
+
+
+cdef object as_integers(list values):
+    """An int64 vector, or None unless it holds them all."""
+    keys = np.empty(len(values), np.int64)
+    cdef int64_t* key = <int64_t*>address(keys)
+    cdef int overflow = 0
+    for value in values:
+        if type(value) is int:
+            key[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
+        if overflow or type(value) is not int:
+            return None
+        key += 1
+    return keys
+
+
+def code_objects(list values, int threads=1):
+    """As `code_keys`, for any hashable Python objects."""
+    if (keys := as_integers(values)) is not None:
+        return code_keys(keys, threads)
+    codes = np.empty(len(values), np.int32)
+    cdef int32_t* code = <int32_t*>address(codes)
+    cdef dict known = {}
+    cdef list first = []
+    cdef Py_ssize_t row, count = 0
+    for row, value in enumerate(values):
+        if (found := known.get(value)) is None:
+            known[value] = found = count
+            first.append(row)
+            count += 1
+        code[row] = found
+        if row % BLOCK == 0:
+            PyErr_CheckSignals()
+    return codes, np.array(first, np.int64)

@@ -1,8 +1,8 @@
-"""Rows sorted into the cells that vectors of int32 codes define, in linear time."""
+"""Which rows share a cell of several vectors of int32 codes, found without sorting them."""
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from fastsandwich.kernels.base cimport parallel
 from fastsandwich.kernels.base.buffers cimport address, allocate
@@ -11,41 +11,6 @@ from fastsandwich.kernels.base.simd cimport prefetch
 cdef enum:
     BLOCK = 1024
     AHEAD = 32
-
-
-def sort_rows(codes, Py_ssize_t levels, rows=None):
-    """`rows` (all for None) in stable order of their codes, and where each code's run starts.
-
-    Rows with a negative code are left out. The order is None if all rows are in order already.
-    """
-    starts = np.zeros(levels + 2, np.int64)
-    keys = codes if rows is None else codes.take(rows)
-    cdef const int32_t* key = <const int32_t*>address(keys)
-    cdef const int64_t* source = <const int64_t*>address(rows)
-    cdef int64_t* cursor = <int64_t*>address(starts) + 1
-    cdef Py_ssize_t i, n = len(keys)
-    cdef int32_t previous = 0
-    cdef bint shuffled = source != NULL
-    with nogil:
-        for i in range(n):
-            cursor[key[i] + 1] += key[i] >= 0
-            shuffled |= key[i] < previous
-            previous = key[i]
-        for i in range(levels):
-            cursor[i + 1] += cursor[i]
-    if not shuffled:
-        return None, starts[1:]
-    order = np.empty(cursor[levels], np.int64)
-    cdef int64_t* target = <int64_t*>address(order)
-    with nogil:
-        for i in range(n):
-            if i + 2 * AHEAD < n:
-                prefetch(cursor + key[i + 2 * AHEAD])
-                prefetch(target + cursor[key[i + AHEAD]])
-            if key[i] >= 0:
-                target[cursor[key[i]]] = source[i] if source else i
-                cursor[key[i]] += 1
-    return order, starts[:levels + 1]
 
 
 cdef struct Census:

@@ -1,6 +1,3 @@
 from fastsandwich._types import Array
 
-def sort_rows(
-    codes: Array, levels: int, rows: Array | None = None
-) -> tuple[Array | None, Array]: ...
 def shared_rows(groupings: list[tuple[Array, int]], threads: int) -> Array: ...
