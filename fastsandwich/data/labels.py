@@ -90,7 +90,7 @@ def _from_objects(values: Array, threads: int) -> Labels:
 
 def _from_array(values: Array, threads: int) -> Labels:
     dtype = values.dtype if values.dtype.isnative else values.dtype.newbyteorder()
-    values, kind = np.require(values, dtype, "CA"), dtype.kind
+    values, kind = np.require(values, dtype, ["C", "A"]), dtype.kind
     if kind in "SU" and (coded := Strings(values).code(threads)):
         return Labels(coded[0], values[coded[1]])
     if kind == "f" and values.itemsize <= 8:
