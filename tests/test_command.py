@@ -91,7 +91,7 @@ def test_bad_input_gives_one_line(run, arguments, message):
 
 
 def test_a_missing_extra_is_named(run, monkeypatch):
-    monkeypatch.setitem(sys.modules, "duckdb", None)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
     status, _, err = run("y ~ x")
     assert status == 2 and "[files]" in err
 

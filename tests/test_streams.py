@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from support.streams import COVARIANCES, assert_same, panel
 
 import fastsandwich as fs
-from fastsandwich.streams import files, start, text
+from fastsandwich.streams import delimited, files, start, text
 
 DATA = panel()
 FORMULA = "count ~ scale(x)*region + center(log(z))"
@@ -23,6 +23,7 @@ FORMULA = "count ~ scale(x)*region + center(log(z))"
 def small_batches(monkeypatch):
     """So that little tables take the paths of large ones."""
     monkeypatch.setattr("fastsandwich.streams.source.BATCH", 256)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 8000)
     monkeypatch.setattr(text, "HELD_BYTES", 30_000)
     monkeypatch.setattr(start, "MOST_VALUES", 4000)
 
@@ -294,15 +295,52 @@ SAVED = {
     "padded title": "Sales by firm,,,\n,,,\n" + CLEAN,
     "comments": "# Sales\n# by firm\n" + CLEAN,
     "spaces": CLEAN.replace(",", ", "),
+    "old Mac": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("f7\n", "f7\r\n"),
+    "lines of spaces": CLEAN.replace("f7\n", "f7\n  \n"),
+    "decimal commas": "Sales, by firm\n" + CLEAN.replace(",", ";").replace(".", ","),
+    "a delimiter after each row": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "a delimiter after the header": CLEAN.replace("\n", ",\n", 1),
+    "details above": "Exported,today\nRows,3000\n\n" + CLEAN,
+    "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "quoted line breaks": CLEAN.replace("f7\n", '"f7;\n,x"\n'),
+    "accents in two forms": CLEAN.replace("f7\n", "\u00e9\n", 9).replace("f7\n", "e\u0301\n"),
 }
 
 
+@pytest.mark.parametrize("threads", [1, 4])
 @pytest.mark.parametrize("saved", SAVED)
-def test_text_files_as_people_save_them(saved, tmp_path):
+def test_text_files_as_people_save_them(saved, threads, tmp_path):
     (path := tmp_path / "it's [1].csv").write_bytes(SAVED[saved].encode())
     options = {"vcov": fs.Cluster("firm")}
     expected = fs.fit("y ~ x + region", DATA.round(6), **options)
-    assert_same(fs.fit("y ~ x + region", path, **options), expected)
+    assert_same(fs.fit("y ~ x + region", path, threads=threads, **options), expected)
+
+
+def test_an_empty_row_is_not_an_incomplete_one(tmp_path):
+    (path := tmp_path / "t.csv").write_text(CLEAN + ",,east,\n,,,\n")
+    with pytest.warns(fs.DroppedRowsWarning, match="1 of 3,001"):
+        fs.fit("y ~ x", path)
+
+
+EUROPEAN = SAVED["decimal commas"]
+DAMAGED = {
+    "totals of the others": CLEAN + f"{DATA.y.sum():.2f},{DATA.x.sum():.4f},Total,\n",
+    "never closed": CLEAN + '1,2,east,"f7\n1,2,east,f7\n',
+    "'1,2,east' has 3": CLEAN + "1,2,east\n",
+    "header has 4, but .* has 6": CLEAN.replace(".", ","),
+    "'x'.*thousands": EUROPEAN + "1,5;1.234;east;f7\n",
+    "'x'.*'oops'": EUROPEAN + "1,5;oops;east;f7\n",
+    "'x'.*'1,234'": "y;x\n1;1,234\n2;987\n4;2,000\n",
+    "UTF-8": CLEAN.replace("west", "\udce9st"),
+}
+
+
+@pytest.mark.parametrize("message", DAMAGED)
+def test_damaged_text_files(message, tmp_path):
+    (path := tmp_path / "t.csv").write_bytes(DAMAGED[message].encode(errors="surrogateescape"))
+    with pytest.raises(fs.InputError, match=message):
+        fs.fit("y ~ x", path)
 
 
 def test_a_columns_type_is_that_of_the_whole_file(tmp_path):
@@ -337,8 +375,8 @@ def test_column_names_stay_text(tmp_path):
 
 
 def test_text_is_parsed_once(folder, monkeypatch):
-    calls, parse = [], text.DelimitedText._text
-    monkeypatch.setattr(text.DelimitedText, "_text", lambda *a: calls.append(a) or parse(*a))
+    calls, parse = [], delimited.DelimitedFile.read
+    monkeypatch.setattr(delimited.DelimitedFile, "read", lambda *a: calls.append(a) or parse(*a))
     fs.fit(FORMULA, folder / "one.csv", family="poisson").with_vcov("HC3")
     assert len(calls) == 1
 

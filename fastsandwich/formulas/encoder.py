@@ -14,6 +14,7 @@ from fastsandwich.data import tables
 from fastsandwich.data.expansion import Expansion, Piece, expand
 from fastsandwich.data.labels import Labels
 from fastsandwich.data.tables import Table
+from fastsandwich.data.text import refuse_spoilt_numbers
 from fastsandwich.errors import InputError
 from fastsandwich.formulas.evaluation import Categories, Evaluator, Numbers, Value
 from fastsandwich.formulas.parsing import Factor, Formula, structure
@@ -60,14 +61,14 @@ class Levels:
     def _limit(self, levels: list[Any] | Array) -> None:
         if len(levels) > MOST_COLUMNS:
             if self.inferred:
-                tables.refuse_spoilt_numbers(self.name, levels, codes=False)
+                refuse_spoilt_numbers(self.name, levels, codes=False)
             raise too_many(self.name, len(levels), "levels or more")
 
     def arranged(self) -> list[Any]:
         """In the declared order, or sorted."""
         found = list(self.found)
         if self.inferred:
-            tables.refuse_spoilt_numbers(self.name, found)
+            refuse_spoilt_numbers(self.name, found)
             if len(found) > max(20, 0.9 * self.rows):
                 raise too_many(self.name, len(found), f"levels in {self.rows:,} rows")
         if self.order is not None and self.fixed:

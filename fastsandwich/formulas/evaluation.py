@@ -19,6 +19,7 @@ from fastsandwich.data.arrays import library
 from fastsandwich.data.expansion import Piece
 from fastsandwich.data.labels import Labels, encode
 from fastsandwich.data.tables import Table
+from fastsandwich.data.text import refuse_spoilt_numbers
 from fastsandwich.errors import InputError
 from fastsandwich.formulas.parsing import Factor, syntax
 from fastsandwich.formulas.transforms import Categorical, functions
@@ -189,7 +190,7 @@ class Evaluator:
         except Exception as error:
             for alias, column in values.items():
                 if tables.kind(column) == "text":
-                    tables.refuse_spoilt_numbers(columns[alias], encode("", column).levels)
+                    refuse_spoilt_numbers(columns[alias], encode("", column).levels)
             raise InputError(
                 f"cannot evaluate {factor.text}: {type(error).__name__}: {error}"
             ) from error

@@ -18,7 +18,7 @@ def as_parts(batches: Iterable[Any], origin: int = 0, where: str = "") -> Iterat
         first += Table(batch).length
 
 
-def _joined(batches: Iterable[Any]) -> Iterator[Any]:
+def joined(batches: Iterable[Any]) -> Iterator[Any]:
     """Runs of small Arrow batches as one, since each batch costs a fixed time."""
     run: list[Any] = []
     rows = 0
@@ -61,7 +61,7 @@ class Batches(LocalSource):
         elif hasattr(data, "scanner"):
             self.names = data.schema.names
         elif isinstance(data, Iterable) and not library(data):
-            if (first := next(_joined(data), None)) is None:
+            if (first := next(joined(data), None)) is None:
                 raise InputError("the data are empty: there are no batches")
             self.names = Table(first).names
         else:
@@ -81,4 +81,4 @@ class Batches(LocalSource):
             batches = batches.to_batches(
                 columns=columns, batch_size=batch_rows(columns), fragment_readahead=1
             )
-        return as_parts(_joined(batches))
+        return as_parts(joined(batches))

@@ -14,7 +14,8 @@ from fastsandwich.data.design import coefficient_names, drops_missing
 from fastsandwich.data.diagnosis import diagnose
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.data.labels import encode
-from fastsandwich.data.tables import Table, TextError, is_decimal, worst_text
+from fastsandwich.data.tables import Table
+from fastsandwich.data.text import TextError, is_decimal, worst_text
 from fastsandwich.errors import InputError, NeedsMemoryError
 from fastsandwich.families import Family
 from fastsandwich.families.multinomial import Multinomial
@@ -107,7 +108,7 @@ def _find_worst(column: str, table: Table, origin: int, threads: int) -> _Worst:
 
 def _with_worst_text(error: TextError, source: Source) -> TextError:
     """The word that made a column of numbers text may be in another batch than the error's."""
-    if error.column not in source.names or not is_decimal(error.text):
+    if error.column not in source.names or not is_decimal(error.text.replace(",", ".")):
         return error
     worst = source.run(partial(_find_worst, error.column), [error.column], "checking")
     return error.about(worst.text)

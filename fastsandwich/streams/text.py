@@ -1,27 +1,29 @@
-"""CSV and its dialects. DuckDB parses the text once, and later passes read a binary copy."""
+"""CSV files as a source. The text is parsed once, and later passes read a typed, binary copy."""
 
-import glob
+import math
 import os
 import shutil
 import tempfile
 import weakref
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial, reduce
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastsandwich.errors import InputError, optional
-from fastsandwich.streams.files import unreadable
-from fastsandwich.streams.source import LocalSource, Part, batch_rows
+from fastsandwich.errors import InputError
+from fastsandwich.streams.batches import joined
+from fastsandwich.streams.delimited import MISSING, DelimitedFile
+from fastsandwich.streams.source import LocalSource, Part
 
-MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "."]
-HELD_BYTES = 1 << 26  # of the copy stay in memory; the rest go to a temporary folder
+HELD_BYTES = 1 << 27  # of the copy stay in memory; the rest go to a temporary folder
 
-# DuckDB types a column by its first rows and would round a later 1.5 to an integer, so it hands
-# over text. Each type here is followed by those that the column may turn out to need.
+# Arrow would type a column by its first rows. Here each type is followed by those that the column
+# may turn out to need.
 WIDER = {
     pa.null(): (pa.int64(), pa.float64(), pa.bool_(), pa.date32(), pa.timestamp("us")),
     pa.int64(): (pa.int64(), pa.float64()),
@@ -33,116 +35,130 @@ WIDER = {
 }
 
 
-def _typed(text: Any, known: Any) -> Any:
-    """A column in the narrowest type that holds it and the batches before, of type `known`."""
-    text = pc.utf8_trim_whitespace(text)
+def _cast(text: Any, known: Any, decimal_comma: bool) -> Any:
+    """In the narrowest type that holds the text and the batches before, of type `known`."""
     if text.null_count == len(text):
         return pa.nulls(len(text), known)
     for kind in WIDER[known]:
+        cells = text
+        if decimal_comma and kind == pa.float64():  # a point may then mark thousands
+            cells = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
         try:
-            text[:64].cast(kind)  # a cast that fails is slow
-            values = text.cast(kind)
+            cells[:64].cast(kind)  # a cast that fails is slow
+            values = cells.cast(kind).combine_chunks()
         except pa.ArrowInvalid:
             continue
         # Identifiers too long for an integer would merge as floats.
-        huge = kind == pa.float64() and (pc.max(values).as_py() or 0) >= 2.0**63
-        if not (huge and pc.all(pc.utf8_is_digit(text)).as_py()):
+        digits = (
+            pc.all(pc.ascii_is_decimal(part), min_count=0).as_py() for part in (text[:64], text)
+        )
+        if not (kind == pa.float64() and all(digits) and pc.max(values).as_py() >= 2.0**63):
             return values
-    blank = pc.is_in(text, pa.array(MISSING))  # with spaces around it, which DuckDB keeps
-    return _typed(pc.if_else(blank, None, text), known) if pc.any(blank).as_py() else text
+    return None
+
+
+def _typed(text: Any, known: Any, decimal_comma: bool) -> Any:
+    """A column as numbers or dates, or else as text without spaces around it."""
+    if (values := _cast(text, known, decimal_comma)) is not None:
+        return values
+    trimmed = pc.utf8_trim_whitespace(text)
+    if not trimmed.equals(text):
+        blank = pc.is_in(trimmed, pa.array(MISSING))
+        return _typed(pc.if_else(blank, None, trimmed), known, decimal_comma)
+    plain = pc.all(pc.string_is_ascii(text)).as_py()
+    return (text if plain else pc.utf8_normalize(text, "NFC")).combine_chunks()
+
+
+def _blank_rows(columns: list[Any]) -> Any:
+    """A mask of the rows that are null in every column, or None if there are none."""
+    if not all(column.null_count for column in columns):
+        return None
+    blank = reduce(pc.and_, map(pc.is_null, columns))
+    return blank if pc.any(blank).as_py() else None
+
+
+def _numbers(batch: Any) -> list[str]:
+    return [f.name for f in batch.schema if f.type in (pa.int64(), pa.float64())]
+
+
+def _refuse_totals(path: str, last: dict[str, Any], sums: dict[str, float]) -> None:
+    """A spreadsheet's row of totals would be one enormous observation."""
+    shown = {name: value for name, value in last.items() if value is not None}
+    if any(abs(value) > 1 for value in shown.values()) and all(
+        math.isclose(2.0 * value, sums[name], rel_tol=1e-4) for name, value in shown.items()
+    ):
+        raise InputError(f"the last row of {path} holds the totals of the others; remove it")
+
+
+class _Again(Exception):
+    """The files must be parsed from the start, with what has been learnt of them."""
 
 
 class DelimitedText(LocalSource):
     def __init__(self, paths: list[str], threads: int, progress: bool) -> None:
         super().__init__(threads, progress)
-        self.duckdb = optional("duckdb", "files")
-        self.paths = paths
-        self.connection = self.duckdb.connect(
-            config={"threads": threads, "autoinstall_known_extensions": False}
-        )
-        self.connection.execute("SET enable_progress_bar = false")
-        self._first = self._open(paths[0])
-        self.names = self._first[1]
+        self.paths, self.names = paths, DelimitedFile(paths[0]).names
         self.types: dict[str, Any] = {}
         self.copy: list[tuple[Any, int, int, str]] = []  # a batch or its path, and as for `Part`
+        self._every_column = False  # must be read, to tell empty rows from incomplete ones
         self._folder: str | None = None
-
-    def _open(self, path: str) -> tuple[Any, list[str], int]:
-        """The rows that are not empty, the columns' names, and the rows before the data."""
-        if not os.path.getsize(path):
-            raise InputError(f"{path} is empty")
-        try:
-            relation = self.connection.read_csv(
-                glob.escape(path),
-                header=False,
-                all_varchar=True,
-                na_values=MISSING,
-                quotechar='"',
-                comment="",
-            )
-            cells = (f"#{j + 1} IS NOT NULL" for j in range(len(relation.columns)))
-            relation = relation.filter(" OR ".join(cells))
-            head = relation.limit(50).fetchall()
-        except self.duckdb.Error as error:
-            raise unreadable(path, error) from error
-        if not head:
-            raise InputError(f"{path} is empty")
-        # A spreadsheet pads a title with empty cells, which DuckDB would take for the header.
-        filled = [len(row) - row.count(None) for row in head]
-        header = next(j for j, count in enumerate(filled) if 2 * count > max(filled))
-        if len(head[0]) == 1 and set(head[0][0]) & set(",;\t"):  # no delimiter suited every row
-            raise InputError(
-                f"the rows of {path} differ in their number of cells; look for a line that is cut "
-                "short, or a value with an unquoted delimiter such as a decimal comma"
-            )
-        return relation, [(name or "").strip() for name in head[header]], header + 1
-
-    def _text(self, path: str, columns: list[str]) -> Iterator[Any]:
-        """Columns are named by position, so their names never enter a query."""
-        fresh = path == self.paths[0] and self.length is None  # later, it may have been rewritten
-        relation, names, skip = self._first if fresh else self._open(path)
-        for name in columns:
-            if names.count(name) != 1:
-                how = "more than one" if name in names else "no"
-                raise InputError(f"{path} has {how} column {name!r}")
-        wanted = ", ".join(f"#{names.index(name) + 1}" for name in columns)
-        try:
-            for batch in relation.project(wanted).to_arrow_reader(batch_rows(columns)):
-                yield batch[skip:]
-                skip = max(skip - len(batch), 0)
-        except (self.duckdb.Error, pa.ArrowException, OSError) as error:
-            raise unreadable(path, error) from error
 
     def prepare(self, columns: list[str]) -> None:
         if set(columns) <= self.types.keys():
             return
         types = dict.fromkeys([*self.types, *columns], pa.null())
         self.types = {}
-        while late := self._parse(types):
-            types |= dict.fromkeys(late, pa.string())
-        self.types = types
+        while not self.types:
+            with suppress(_Again), ThreadPoolExecutor(self.threads) as pool:
+                self._copy(types, pool)
+                self.types = types
 
-    def _parse(self, types: dict[str, Any]) -> list[str]:
-        """Make the copy, or stop at columns that prove to be text after numbers were kept."""
+    def _copy(self, types: dict[str, Any], pool: Executor) -> None:
         self.copy, origin, held = [], 0, 0
-        with self.bar("parsing", None) as advance, ThreadPoolExecutor(self.threads) as pool:
+        with self.bar("parsing", None) as advance:
             for path in self.paths:
                 first, where = 0, f" of {path}" if len(self.paths) > 1 else ""
-                for text in self._text(path, list(types)):
-                    typed = list(pool.map(_typed, text.columns, types.values()))
-                    batch = pa.table(typed, names=list(types))
-                    words = [f.name for f in batch.schema if f.type == pa.string()]
-                    if late := [c for c in words if types[c] not in (pa.null(), pa.string())]:
-                        return late
-                    types |= {f.name: f.type for f in batch.schema}
+                sums: dict[str, float] = defaultdict(float)
+                for batch in self._parse(DelimitedFile(path), types, pool):
                     held += batch.nbytes
                     kept = batch if held <= HELD_BYTES else self._spill(batch)
                     self.copy.append((kept, origin + first, first, where))
+                    for name in (numbers := _numbers(batch)):
+                        sums[name] += pc.sum(batch[name], min_count=0).as_py()
+                    last = {name: batch[name][-1].as_py() for name in numbers}
                     first += len(batch)
                     advance(len(batch))
+                if first > 5:
+                    _refuse_totals(path, last, sums)
                 origin += first
         self._check_length(origin)
-        return []
+
+    def _parse(self, file: DelimitedFile, types: dict[str, Any], pool: Executor) -> Iterator[Any]:
+        """Typed batches, which widen `types`. The pool types one while the next is read."""
+        typed = partial(_typed, decimal_comma=file.decimal_comma)
+        texts = map(pa.table, joined(file.read(list(types), self._every_column, self.threads)))
+        text = next(texts, None)
+        while text is not None:
+            results, others = (
+                pool.map(typed, text.columns, list(types.values())),
+                text.columns[len(types) :],
+            )
+            text = next(texts, None)
+            batch = pa.table(list(results), names=list(types))
+            late = False
+            for field in batch.schema:
+                late |= field.type == pa.string() and types[field.name] not in (
+                    pa.null(),
+                    field.type,
+                )
+                types[field.name] = field.type
+            blank = _blank_rows([*batch.columns, *others])
+            if blank is not None and len(types) + len(others) < len(file.names):
+                self._every_column = late = True
+            if late:
+                raise _Again
+            if len(batch := batch if blank is None else batch.filter(pc.invert(blank))):
+                yield batch
 
     def _spill(self, batch: Any) -> str:
         if self._folder is None:
