@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastsandwich._types import Array, Floats
-from fastsandwich.covariance.sums import EXPECTED_HESSIAN, Sums
+from fastsandwich.covariance.sums import EXPECTED_HESSIAN, FINAL, FINGERPRINT, Sums
 from fastsandwich.covariance.sums import Order as Order
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import InputError
-from fastsandwich.kernels.fitting.observe import observe
-from fastsandwich.kernels.fitting.sweep import Want
+from fastsandwich.kernels.fitting.observe import CHANGED, observe
 
 if TYPE_CHECKING:
     from fastsandwich.covariance.base import Estimator, Meat
@@ -55,16 +54,16 @@ class Scores(Sums):
     def has_design(self) -> bool:
         return self.known >= Known.FAMILY
 
-    def observe(self, *names: str, rows: Any = None, basis: Floats | None = None) -> list[Array]:
+    def observe(self, *names: str, rows: Any = None) -> list[Array]:
         """A mask of the rows in use, then each per-row quantity, zero for the other rows.
 
-        `rows` picks and orders input rows. See `kernels.fitting.observe` for the names and `basis`.
+        `rows` picks and orders input rows. See `kernels.fitting.observe` for the names.
         """
         model = self.model
         if rows is not None:
             model = model.over(model.rows.take(np.ascontiguousarray(rows, np.int64)))
         root = self.leverage_root if "leverage" in names else None
-        return observe(model, names, self.threads, root, basis)
+        return observe(model, names, self.threads, root)
 
     @cached_property
     def expected_information(self) -> Floats:
@@ -97,10 +96,16 @@ class Scores(Sums):
 
     unit = "row"  # what one score belongs to
 
-    def verify(self) -> None:
-        """The rows are read in place, so the caller may have changed them since the fit."""
-        if self.sweep(Want.FINGERPRINT).fingerprint != self.fingerprint:
-            raise InputError("the data have changed since the fit; fit again, or fit to a copy")
+    def verify(self, order: Order | None = None) -> None:
+        """The rows are read in place, so the caller may have changed them since the fit.
+
+        The pass that checks them can make the sums of an `order` too.
+        """
+        order = Order(order.outer and self._outer is None, order.groupings) if order else Order()
+        sweep = self.sweep(FINGERPRINT | FINAL * bool(order.outer or order.groupings), order)
+        if sweep.fingerprint != self.fingerprint:
+            raise InputError(CHANGED)
+        self._keep(sweep, order)
 
     def permit(self, purpose: str) -> None:
         """Refuse a method of the result that these scores cannot serve."""

@@ -17,7 +17,7 @@ from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.kernels.fitting.sweep import Sweep, Want
 
 # As plain integers, since arithmetic on enums would show in the time of a small fit.
-FINAL = int(Want.FINAL)
+FINAL, FINGERPRINT = int(Want.FINAL), int(Want.FINGERPRINT)
 EXPECTED_HESSIAN = int(Want.HESSIAN | Want.EXPECTED)
 
 
@@ -69,10 +69,10 @@ class Sums:
         self.free = model.array("free")
         self.n = self.totals["count"]
         self.k = int(np.count_nonzero(self.free))  # as in n - k
-        self._outer = last.outer_products.copy() if order.outer else None
+        self._outer: Floats | None = None
         self._groups: dict[Labels, GroupSums] = {}
         self._cells: dict[tuple[Labels, ...], tuple[Floats, int]] = {}
-        self._keep_groups(last, order.groupings)
+        self._keep(last, order)
 
     def sweep(self, want: int, order: Order | None = None) -> Sweep:
         """One pass over the rows. The sums below are all made here."""
@@ -96,7 +96,8 @@ class Sums:
     def group_sums(self, *groupings: Labels) -> list[GroupSums]:
         """The sums for each grouping, from one pass. They are kept until `release`."""
         if missing := [labels for labels in groupings if labels not in self._groups]:
-            self._keep_groups(self.sweep(FINAL, Order(groupings=missing)), missing)
+            order = Order(groupings=missing)
+            self._keep(self.sweep(FINAL, order), order)
         return [self._groups[labels] for labels in groupings]
 
     def cluster_outers(self, *clusterings: tuple[Labels, ...]) -> list[tuple[Floats, int]]:
@@ -114,8 +115,10 @@ class Sums:
                     self._cells[ways] = cell_outer(self.model, ways, self.threads, self.outer, rows)
         return [self._cells[ways] for ways in clusterings]
 
-    def _keep_groups(self, sweep: Sweep, groupings: Sequence[Labels]) -> None:
-        for way, labels in enumerate(groupings):
+    def _keep(self, sweep: Sweep, order: Order) -> None:
+        if order.outer:
+            self._outer = sweep.outer_products.copy()
+        for way, labels in enumerate(order.groupings):
             table = sweep.group_sums(way)
             sums, sizes = table[:, :-1], table[:, -1]
             count = int(np.count_nonzero(sizes))

@@ -71,7 +71,7 @@ class GroupScores(Scores):
         self.fixed, self._change = fixed, change
         self.k = 1  # as in n - k, which makes the small-sample factor G/(G - 1)
 
-    def verify(self) -> None:
+    def verify(self, order: Order | None = None) -> None:
         self.fixed.verify()
 
     def by_row(self) -> Scores:

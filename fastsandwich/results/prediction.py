@@ -1,5 +1,7 @@
 """Predictions, with intervals for the mean."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,14 @@ from fastsandwich.data.design import as_rows
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.errors import InputError, choose
 from fastsandwich.families.multinomial import Multinomial
+from fastsandwich.kernels.base.mapping import in_blocks
 from fastsandwich.kernels.data.rows import Rows
 from fastsandwich.kernels.families.family import Family
 from fastsandwich.kernels.fitting import forms
 from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.results.covariance import UNSEEN_SHARE, Covariance, Degrees
 from fastsandwich.results.estimate import Estimate
-from fastsandwich.results.observations import class_probabilities
+from fastsandwich.results.observations import BLOCK, class_probabilities, in_use
 from fastsandwich.results.student import critical_value
 
 
@@ -109,6 +112,25 @@ def _new_rows(
     return design, eta
 
 
+def _by_blocks(function: Callable[..., Floats], threads: int, *arrays: Floats) -> Floats:
+    """function(*arrays), for a function that treats each row alone."""
+    if (length := len(arrays[0])) <= BLOCK:
+        return function(*arrays)
+    out = np.empty((length, *function(*(array[:1] for array in arrays)).shape[1:]))
+
+    def fill(block: slice) -> None:
+        out[block] = function(*(array[block] for array in arrays))
+
+    in_blocks(fill, length, BLOCK, threads)
+    return out
+
+
+def _link_interval(eta: Floats, covariance: Floats, critical: Floats) -> Floats:
+    half = critical[:, None] * np.sqrt(np.einsum("ijj->ij", covariance))
+    bounds = np.stack([eta, eta - half, eta + half], axis=-1)
+    return bounds[:, 0] if eta.shape[1] == 1 else bounds
+
+
 def predict(
     estimate: Estimate,
     covariance: Covariance,
@@ -141,24 +163,22 @@ def predict(
         raise InputError("offset is for new data; the fit's own rows keep their offset")
     else:
         design = Design(estimate, scores.model.rows, m, scores.threads)
-        used, eta = scores.observe("eta")
-        used = slice(None) if used.all() else used
-        eta = eta[used, :m]
+        used, eta = in_use(scores, "eta")
+        used, eta = slice(None) if len(eta) == len(used) else used, eta[:, :m]
         if m > 1 and scores.model.separations and estimate.null is not None:
             eta[design.undetermined(estimate.null)[used]] = np.nan  # some class is ruled out
     if level is None:
         eta = eta[:, 0] if m == 1 else eta
-        return eta if on_link else family.mean(eta)
+        if on_link or family.link == "identity":
+            return np.ascontiguousarray(eta)
+        return _by_blocks(family.mean, design.threads, eta)
     critical = critical_value(level, covariance.df.min())
     if covariance.df_by_contrast and len(eta):
-        contrasts = design.times(estimate.transform)[used, :, 0]
-        critical = critical_value(level, degrees(contrasts, False))
+        df = degrees(design.times(estimate.transform)[used, :, 0], False)
+        critical = _by_blocks(partial(critical_value, level), design.threads, df)
     spread = design.covariance(_root(covariance.working))[used]
     if covariance.unseen is not None:
         unseen, whole = (design.variance(r) for r in (covariance.unseen, _root(estimate.bread)))
         spread[(unseen > UNSEEN_SHARE * whole)[used]] = np.nan
-    if not on_link:
-        return family.interval(eta, spread, critical)
-    half = np.reshape(critical, (-1, 1)) * np.sqrt(np.einsum("ijj->ij", spread))
-    bounds = np.stack([eta, eta - half, eta + half], axis=-1)
-    return bounds[:, 0] if m == 1 else bounds
+    interval = _link_interval if on_link else family.interval
+    return _by_blocks(interval, design.threads, eta, spread, np.broadcast_to(critical, len(eta)))

@@ -36,14 +36,16 @@ class Result(Publishing):
     def __deepcopy__(self, memo: object) -> "Result":
         return self.__copy__()
 
-    def _rows(self, purpose: str) -> Scores:
+    def _rows(self, purpose: str, verify: bool = True) -> Scores:
+        """The fit's scores. A caller whose own pass checks the data need not `verify` them."""
         if self._scores is None:
             raise InputError(
                 f"{purpose} needs the rows of the fit, which a pickled result does not hold; "
                 "call it before pickling, or fit again"
             )
         self._scores.permit(purpose)
-        self._scores.verify()
+        if verify:
+            self._scores.verify()
         return self._scores
 
     def with_vcov(
@@ -54,8 +56,9 @@ class Result(Publishing):
         `adjust` replaces the small-sample factor, and `df` the degrees of freedom. With
         clusters, `adjust` may be a function of their number, which multiway applies to each term.
         """
-        estimator, scores = resolve(vcov), self._rows("with_vcov")
+        estimator, scores = resolve(vcov), self._rows("with_vcov", verify=False)
         bound = scores.bind(estimator)
+        scores.verify(bound.order())
         return Result(self._estimate, covariance(self._estimate, scores, bound, adjust, df), scores)
 
     def _degrees(self, contrasts: Floats, joint: bool) -> Floats:
@@ -113,7 +116,9 @@ class Result(Publishing):
         value, or that the fit does not determine, gives NaN. With a level as `interval`, a last
         axis holds the prediction and its lower and upper bounds.
         """
-        scores = self._rows("predict() without new data").by_row() if new is None else None
+        scores = None
+        if new is None:
+            scores = self._rows("predict() without new data", verify=False).by_row()
         return prediction.predict(
             self._estimate,
             self._covariance,
@@ -129,12 +134,12 @@ class Result(Publishing):
     @property
     def rows(self) -> Array:
         """The positions of the input rows that were used."""
-        return np.flatnonzero(self._rows("rows").by_row().observe()[0])
+        return np.flatnonzero(observations.in_use(self._rows("rows", verify=False).by_row())[0])
 
     def scores(self) -> Floats:
         """Each row's score, shape (rows, k): weighted, without dispersion, for one copy of it."""
-        scores = self._rows("scores()")
-        return observations.in_use(scores, "scores", basis=self._estimate.inverse)[0]
+        scores = self._rows("scores()", verify=False)
+        return observations.in_use(scores, "scores", basis=self._estimate.inverse)[1]
 
     def hessians(self, rows: Any = None) -> Floats:
         """The scores' derivatives, shape (rows, k, k). `rows` indexes the rows in use."""
@@ -142,13 +147,14 @@ class Result(Publishing):
 
     def residuals(self, kind: str = "response") -> Floats:
         """y less its fitted mean (as proportions, with trials), or "pearson" residuals."""
-        return observations.residuals(self._estimate, self._rows("residuals()").by_row(), kind)
+        scores = self._rows("residuals()", verify=False).by_row()
+        return observations.residuals(self._estimate, scores, kind)
 
     def leverage(self) -> Floats:
         """Hat values under the expected weights, for one copy of each row."""
         scores = self._rows("leverage()")
         scores.require_design("leverage")
-        return observations.in_use(scores, "leverage")[0]
+        return observations.in_use(scores, "leverage")[1]
 
     def misspecification(self, level: float = 0.95) -> Misspecification:
         """How far off the model-based errors are, a test of the model, and Takeuchi's criterion.

@@ -79,7 +79,7 @@ class StreamScores(Scores):
         self._labels: tuple[str, ...] = labels
         self._table = sums.cells.merged() if sums.cells else None
 
-    def verify(self) -> None:
+    def verify(self, order: Order | None = None) -> None:
         """Each pass checks for itself."""
 
     def permit(self, purpose: str) -> None:

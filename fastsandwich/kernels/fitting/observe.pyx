@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from libc.stdint cimport int64_t
+from fastsandwich.errors import InputError
+
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from fastsandwich.kernels.base.buffers cimport address, allocate
@@ -10,6 +12,8 @@ from fastsandwich.kernels.base.linalg cimport axpy
 from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
 from fastsandwich.kernels.fitting.model cimport Model
 from fastsandwich.kernels.fitting.visit cimport each_tile
+
+CHANGED = "the data have changed since the fit; fit again, or fit to a copy"
 
 
 cdef struct Output:
@@ -19,8 +23,10 @@ cdef struct Output:
 
 cdef struct Job:
     char* used
+    uint64_t* fingerprints  # of each tile
     Output* outputs
     int count
+    bint evaluated
     bint scores
     const double* root
     const double* basis  # a row of weights on the scores for each of `columns`
@@ -56,13 +62,16 @@ cdef void observe_tile(
 ) noexcept nogil:
     cdef Job* job = <Job*>context
     cdef Py_ssize_t place[TILE]
-    cdef Py_ssize_t i, o
+    cdef Py_ssize_t i, o, span
     cdef const int64_t* order = model.rows.order
     cdef Output* output
     cdef const double* source
     cdef int width
     model.load(tile, position)
-    model.evaluate(tile)
+    if job.fingerprints:
+        job.fingerprints[position // TILE] = model.fingerprint(tile)
+    if job.evaluated:
+        model.evaluate(tile)
     if job.scores:
         width = model.scores(tile, NULL)
         if job.basis:
@@ -74,6 +83,11 @@ cdef void observe_tile(
         for i in range(TILE):
             place[i] = position + i
     else:
+        span = min(<Py_ssize_t>TILE, model.rows.n - position)
+        memset(job.used + position, False, span)
+        for o in range(job.count):
+            output = &job.outputs[o]
+            memset(output.data + position * output.width, 0, 8 * span * output.width)
         for i in range(tile.count):
             while (order[position] if order else position) != tile.row[i]:
                 position += 1
@@ -106,11 +120,12 @@ cdef tuple locate(Model model, Tile* tile, str name):
     }[name]
 
 
-def observe(Model model not None, names, int threads, root=None, basis=None):
+def observe(Model model not None, names, int threads, root=None, basis=None, fingerprint=None):
     """A mask of the rows in use, then an array per name with zeros for the other rows.
 
     The names are the tile's, in the working basis; "leverage" needs `root`. With a `basis`,
-    "scores" are multiplied by that matrix.
+    "scores" are multiplied by that matrix. Given a sweep's `fingerprint`, the rows must still
+    have it.
     """
     cdef list memory = []
     cdef Py_ssize_t n = model.rows.n
@@ -118,21 +133,26 @@ def observe(Model model not None, names, int threads, root=None, basis=None):
     cdef Tile* layout = model.new_tile(memory)
     cdef Job job
     job.count, job.scores = len(names), "scores" in names
+    job.evaluated = not {"x", "y", "w", "f", "eta"}.issuperset(names)
+    found = None if fingerprint is None else np.empty((n + TILE - 1) // TILE, np.uint64)
+    job.fingerprints = <uint64_t*>address(found)
     job.root = <const double*>address(root)
     weights = None if basis is None else np.ascontiguousarray(basis.T, dtype=float)
     if weights is not None and weights.shape[1] != model.rank():
         raise ValueError("the basis needs a row for each score")
     job.basis, job.columns = <const double*>address(weights), 0 if basis is None else len(weights)
-    arrays = [np.zeros(n, dtype=bool)]
+    arrays = [np.empty(n, dtype=bool)]
     job.used = <char*>address(arrays[0])
     job.outputs = <Output*>allocate(memory, job.count * sizeof(Output))
     for o, name in enumerate(names):
         source, width = locate(model, layout, name)
         if name == "scores" and basis is not None:
             width = job.columns
-        arrays.append(np.zeros((n, width) if width else n))
+        arrays.append(np.empty((n, width) if width else n))
         job.outputs[o] = Output(
             <double*>address(arrays[o + 1]), (source - <size_t>layout) // 8, width or 1
         )
     each_tile(observe_tile, &job, model, threads, job.columns)
+    if found is not None and found.sum() != fingerprint:
+        raise InputError(CHANGED)
     return arrays
