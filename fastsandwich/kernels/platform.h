@@ -14,6 +14,7 @@ typedef double fs_vec __attribute__((vector_size(8 * FS_LANES), aligned(8), may_
 typedef double fs_quad __attribute__((vector_size(32), aligned(8), may_alias));
 typedef double fs_pair __attribute__((vector_size(16), aligned(8), may_alias));
 #  define fs_prefetch(address) __builtin_prefetch(address)
+#  define fs_prefetch_far(address) __builtin_prefetch(address, 0, 2) /* to the second cache */
 /* Two pairs side by side, and the lanes of two quads interleaved: the steps of a transpose. */
 #  define fs_join(a, b) ((fs_quad){(a)[0], (a)[1], (b)[0], (b)[1]})
 #  define fs_zip(a, b, i) ((fs_quad){(a)[i], (b)[i], (a)[i + 2], (b)[i + 2]})
@@ -21,6 +22,7 @@ typedef double fs_pair __attribute__((vector_size(16), aligned(8), may_alias));
 #  define FS_LANES 1
 typedef double fs_vec, fs_quad, fs_pair;
 #  define fs_prefetch(address) ((void)0)
+#  define fs_prefetch_far(address) ((void)0)
 #  define fs_join(a, b) 0
 #  define fs_zip(a, b, i) 0
 #endif
@@ -61,6 +63,7 @@ __attribute__((always_inline)) static inline fs_vec fs_map(double (*f)(double), 
 #  define FS_HAS_OPENMP 0
 #  define omp_get_max_threads() 1
 #  define omp_get_num_procs() 1
+#  define omp_get_num_threads() 1
 #  define omp_get_thread_num() 0
 #endif
 

@@ -1,6 +1,7 @@
 cdef class Factor:
     cdef Py_ssize_t ld
     cdef int size
+    cdef int threads
     cdef list memory
     cdef double* combinations  # row j: column j less its projection on the earlier ones
     cdef double* pivots  # that residual's squared length
@@ -9,9 +10,10 @@ cdef class Factor:
     cdef double* diagonal
     cdef int skipped
     cdef bint indefinite
+    cdef int status  # -1 once Ctrl-C has cut a decomposition short; see `parallel`
 
     cdef void decompose(
         self, const double* matrix, int size, const char* free, const double* least
     ) noexcept nogil
     cdef double solve(self, const double* right, double* out) noexcept nogil
-    cdef void invert(self, const char* free, double* out) noexcept nogil
+    cdef object invert(self, const char* free)

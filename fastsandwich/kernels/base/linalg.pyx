@@ -1,13 +1,20 @@
 # build: per instruction set
-"""Products over the columns of a tile.
+"""Products over the columns of a tile, and over the panels of a factorisation.
 
 They replace BLAS, which is no faster on tiles and whose own threads would fight OpenMP's.
 """
 
 from libc.stdint cimport int32_t, uint64_t
 
-from fastsandwich.kernels.base.simd cimport LANES, from_bits, splat, to_bits, total, vec
-from fastsandwich.kernels.base.tile cimport LD
+from fastsandwich.kernels.base.ahead cimport Ahead, fetch
+from fastsandwich.kernels.base.products cimport Strided, cross_block
+from fastsandwich.kernels.base.simd cimport (
+    LANES, from_bits, join, pair, quad, splat, to_bits, total, vec, zip_lanes,
+)
+from fastsandwich.kernels.base.tile cimport LD, TILE
+
+cdef enum:
+    PANEL = 12  # columns that stay in the nearest cache while the others pass
 
 
 cdef extern from *:
@@ -26,10 +33,29 @@ cdef inline vec at(const double* column, Py_ssize_t i) noexcept nogil:
     return (<const vec*>column)[i]
 
 
+cdef inline int height() noexcept nogil:
+    """Rows of four sums that fit in the registers."""
+    return 4 if LANES == 8 else 3
+
+
+cdef inline quad fold(vec v) noexcept nogil:
+    return (<quad*>&v)[0] + (<quad*>&v)[1] if LANES == 8 else (<quad*>&v)[0]
+
+
+cdef inline unrolled add_totals(vec a, vec b, vec c, vec d, double* out) noexcept nogil:
+    """Four sums of lanes share their shuffles."""
+    cdef quad left = zip_lanes(fold(a), fold(b), 0) + zip_lanes(fold(a), fold(b), 1)
+    cdef quad right = zip_lanes(fold(c), fold(d), 0) + zip_lanes(fold(c), fold(d), 1)
+    (<quad*>out)[0] += (
+        join((<pair*>&left)[0], (<pair*>&right)[0]) + join((<pair*>&left)[1], (<pair*>&right)[1])
+    )
+
+
 cdef inline unrolled block(
-    const double* a, int na, const double* b, int nb, int reach, int padded, double* out, int ld
+    const double* a, int na, const double* b, int nb, Py_ssize_t step, bint lower, int length,
+    double* out, Py_ssize_t ld,
 ) noexcept nogil:
-    """out[i, j] += a_i . b_j for j <= i + reach.
+    """out[i, j] += a_i . b_j, for vectors `step` apart; only for j <= i if `lower`.
 
     Callers pass constants, so the loops unroll and the sums live in registers.
     """
@@ -38,86 +64,119 @@ cdef inline unrolled block(
     for i in range(na):
         for j in range(nb):
             sums[i][j] = splat(0)
-    for r in range(padded // LANES):
-        for i in range(na):
-            for j in range(nb):
-                if j <= i + reach:
-                    sums[i][j] += at(a + i * LD, r) * at(b + j * LD, r)
-    for i in range(na):
+    for r in range(length // LANES):
         for j in range(nb):
-            if j <= i + reach:
-                out[i * ld + j] += total(sums[i][j])
+            for i in range(na):
+                if j <= i or not lower:
+                    sums[i][j] += at(a + i * step, r) * at(b + j * step, r)
+    for i in range(na):
+        if LANES >= 4 and nb == 4 and (i == 3 or not lower):
+            add_totals(sums[i][0], sums[i][1], sums[i][2], sums[i][3], out + i * ld)
+        else:
+            for j in range(nb):
+                if j <= i or not lower:
+                    out[i * ld + j] += total(sums[i][j])
 
 
 cdef inline unrolled four_wide(
-    const double* a, int na, const double* b, int reach, int padded, double* out, int ld
+    const double* a, int na, const double* b, Py_ssize_t step, int length, double* out,
+    Py_ssize_t ld, Ahead* ahead,
 ) noexcept nogil:
-    if LANES == 8 or na <= 2:
-        block(a, na, b, 4, reach, padded, out, ld)
-    else:  # only AVX-512 has the registers for 16 sums
-        block(a, na, b, 2, reach, padded, out, ld)
-        block(a, na, b + 2 * LD, 2, reach - 2, padded, out + 2, ld)
+    while na >= height():
+        fetch(ahead, 4 * height())
+        block(a, height(), b, 4, step, False, length, out, ld)
+        a, out, na = a + height() * step, out + height() * ld, na - height()
+    fetch(ahead, 4 * na)
+    if na == 1:
+        block(a, 1, b, 4, step, False, length, out, ld)
+    elif na == 2:
+        block(a, 2, b, 4, step, False, length, out, ld)
+    elif na == 3:
+        block(a, 3, b, 4, step, False, length, out, ld)
 
 
-cdef inline unrolled gram_rows(
-    const double* a, int na, const double* x, int first, int padded, double* out, int ld
+cdef inline unrolled triangle(
+    const double* a, int na, const double* b, int length, double* out, Py_ssize_t ld
 ) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(0, first, 4):
-        four_wide(a, na, x + j * LD, 4, padded, out + j, ld)
-    four_wide(a, na, x + first * LD, 0, padded, out + first, ld)
+    if na >= 4:
+        block(a, 4, b, 4, LD, True, length, out, ld)
+    elif na == 3:
+        block(a, 3, b, 3, LD, True, length, out, ld)
+    elif na == 2:
+        block(a, 2, b, 2, LD, True, length, out, ld)
+    else:
+        block(a, 1, b, 1, LD, True, length, out, ld)
 
 
 cdef void gram(
-    const double* x, int k, const double* weight, int padded, double* spare, double* out, int ld
+    const double* x, int k, const double* weight, int padded, double* out, Py_ssize_t ld,
+    Ahead* ahead=NULL,
 ) noexcept nogil:
     """Add the lower triangle of x' diag(weight) x to `out`. A NULL weight is all ones."""
-    cdef Py_ssize_t first, i, r
+    cdef double room[PANEL * LD + 8]
+    cdef double* weighted = <double*>((<size_t>room + 63) & ~<size_t>63)
+    cdef Py_ssize_t first, last = 0, top, i, j, r
     cdef const double* a
-    for first in range(0, k, 4):
+    while last < k:
+        first, last = last, min(last + PANEL, k)
         a = x + first * LD
         if weight:
-            for i in range(min(4, k - first)):
+            for i in range(last - first):
                 for r in range(padded // LANES):
-                    (<vec*>(spare + i * LD))[r] = at(a + i * LD, r) * at(weight, r)
-            a = spare
-        if k - first >= 4:
-            gram_rows(a, 4, x, first, padded, out + first * ld, ld)
-        elif k - first == 3:
-            gram_rows(a, 3, x, first, padded, out + first * ld, ld)
-        elif k - first == 2:
-            gram_rows(a, 2, x, first, padded, out + first * ld, ld)
-        else:
-            gram_rows(a, 1, x, first, padded, out + first * ld, ld)
+                    (<vec*>(weighted + i * LD))[r] = at(a + i * LD, r) * at(weight, r)
+            a = weighted
+        for j in range(0, last, 4):
+            top = first
+            if j >= first:
+                fetch(ahead, 12)
+                triangle(a + (j - first) * LD, last - j, x + j * LD, padded, out + j * ld + j, ld)
+                top = j + 4
+            if top < last:
+                four_wide(
+                    a + (top - first) * LD, last - top, x + j * LD, LD, padded, out + top * ld + j,
+                    ld, ahead,
+                )
 
 
-cdef void dots(const double* x, int k, const double* u, int padded, double* out) noexcept nogil:
+cdef void dots(
+    const double* x, int k, const double* u, int padded, double* out, Ahead* ahead=NULL
+) noexcept nogil:
     """out += x'u."""
     cdef Py_ssize_t j
     for j in range(0, k - 3, 4):
-        block(u, 1, x + j * LD, 4, 4, padded, out + j, 0)
-    for j in range(k - k % 4, k):
-        block(u, 1, x + j * LD, 1, 4, padded, out + j, 0)
+        fetch(ahead, 6)
+        block(u, 1, x + j * LD, 4, LD, False, padded, out + j, 0)
+    j = k - k % 4
+    if k % 4 == 3:
+        block(u, 1, x + j * LD, 3, LD, False, padded, out + j, 0)
+    elif k % 4 == 2:
+        block(u, 1, x + j * LD, 2, LD, False, padded, out + j, 0)
+    elif k % 4 == 1:
+        block(u, 1, x + j * LD, 1, LD, False, padded, out + j, 0)
 
 
 cdef void combine(
-    const double* x, int k, const double* beta, const double* base, int padded, double* out
+    const double* x, int k, const double* beta, const double* base, int padded, double* out,
+    Ahead* ahead=NULL,
 ) noexcept nogil:
     """out = base + x beta. `base` may be NULL, or `out` itself."""
-    cdef vec sums[4]
-    cdef Py_ssize_t r, i, j
-    for r in range(0, padded // LANES, 4):
-        for i in range(4):
+    cdef vec sums[8]
+    cdef Py_ssize_t r = 0, i, j
+    cdef int depth = 4 if LANES == 8 else 8
+    while r < padded // LANES:
+        fetch(ahead, 1 + k * depth * LANES // TILE)
+        for i in range(depth):
             sums[i] = at(base, r + i) if base else splat(0)
         for j in range(k):
-            for i in range(4):
+            for i in range(depth):
                 sums[i] += beta[j] * at(x + j * LD, r + i)
-        for i in range(4):
+        for i in range(depth):
             (<vec*>out)[r + i] = sums[i]
+        r += depth
 
 
 cdef void squared_norms(
-    const double* x, int k, const double* root, int padded, double* out
+    const double* x, int k, const double* root, int padded, double* out, Ahead* ahead=NULL
 ) noexcept nogil:
     """out_i = |root x_i|^2. `root` is lower triangular, with zero rows up to a multiple of 4."""
     cdef vec sums[4][4]
@@ -128,6 +187,7 @@ cdef void squared_norms(
     for first in range(0, k, 4):
         r = 0
         while r < padded // LANES:
+            fetch(ahead, (first + 4) * 4 * depth * LANES // TILE)
             for a in range(4):
                 for i in range(depth):
                     sums[a][i] = splat(0)
@@ -169,3 +229,34 @@ cdef void axpy(double a, const double* x, double* y, Py_ssize_t n) noexcept nogi
     cdef Py_ssize_t i
     for i in range(n):
         y[i] += a * x[i]
+
+
+cdef void inner_products(
+    const double* a, int na, const double* b, int nb, Py_ssize_t ld, int length, double* out
+) noexcept nogil:
+    """out[i, j] += a_i . b_j for rows `ld` apart. 4 divides nb, and 8 the length."""
+    cdef Py_ssize_t j
+    for j in range(0, nb, 4):
+        four_wide(a, na, b + j * ld, ld, length, out + j, nb, NULL)
+
+
+cdef void add_combinations(
+    const double* weights, int count, const double* b, int nb, Py_ssize_t b_ld, int length,
+    double* out, Py_ssize_t ld,
+) noexcept nogil:
+    """out_i += sum of weights[i, j] b_j, for `count` rows of `out`. 16 divides the length."""
+    cdef Py_ssize_t i, column = 0
+    while column < length:
+        i = 0
+        while i + 4 <= count:
+            cross_block(
+                Strided(weights + i * nb, 1, nb), 4, b + column, 2, b_ld, nb,
+                out + i * ld + column, ld,
+            )
+            i += 4
+        for i in range(count - count % 4, count):
+            cross_block(
+                Strided(weights + i * nb, 1, nb), 1, b + column, 2, b_ld, nb,
+                out + i * ld + column, ld,
+            )
+        column += 2 * LANES

@@ -1,6 +1,6 @@
 """The package's parallel loops. They answer Ctrl-C by returning -1 with the exception pending."""
 
-from cython.parallel cimport prange
+from cython.parallel cimport parallel, prange
 
 import threading
 
@@ -8,6 +8,7 @@ cdef extern from "platform.h" nogil:
     bint FS_HAS_OPENMP
     int omp_get_max_threads()
     int omp_get_num_procs()
+    int omp_get_num_threads()
     int omp_get_thread_num()
 
 cdef extern from "<time.h>" nogil:
@@ -23,15 +24,24 @@ cdef extern from "Python.h" nogil:
     void PyGILState_Release(PyGILState_STATE)
     int PyErr_CheckSignals()
     unsigned long PyThread_get_thread_ident()
+    ctypedef void* Lock "PyThread_type_lock"
+    Lock PyThread_allocate_lock()
+    int PyThread_acquire_lock_timed(Lock, long long microseconds, int interruptible)
+    void PyThread_release_lock(Lock)
+    void PyThread_free_lock(Lock)
 
 cdef extern from * nogil:
     """
     #ifdef _MSC_VER
+    #include <intrin.h>
+    #define take_next(counter) _InterlockedExchangeAdd64(counter, 1)
     static __declspec(thread) volatile int* enclosing;
     #else
+    #define take_next(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
     static _Thread_local volatile int* enclosing;
     #endif
     """
+    long long take_next(long long* counter)  # counter++, atomically
     ctypedef int Flag "volatile int"
     Flag* enclosing  # the stop flag of the outermost loop that this thread is working for
 
@@ -58,8 +68,10 @@ cdef int interrupted() noexcept nogil:
     """
     global last_poll
     cdef timespec now
+    if enclosing and enclosing[0]:
+        return -1
     if PyThread_get_thread_ident() != main_thread:
-        return enclosing[0] if enclosing else 0
+        return 0
     timespec_get(&now, TIME_UTC)
     cdef long long tick = 10 * <long long>now.tv_sec + now.tv_nsec // 100000000
     if tick == last_poll:
@@ -68,6 +80,8 @@ cdef int interrupted() noexcept nogil:
     cdef PyGILState_STATE state = PyGILState_Ensure()
     cdef int status = PyErr_CheckSignals()
     PyGILState_Release(state)
+    if status and enclosing:
+        enclosing[0] = -1
     return status
 
 
@@ -99,13 +113,38 @@ cdef int run(Task task, void* context, Py_ssize_t blocks, int workers) noexcept 
     return stop
 
 
+cdef struct Shared:
+    Flag stop
+    char padding[128]  # every worker reads `stop` often, and writes what follows
+    long long taken, finished
+    Lock busy  # until the last worker has finished
+
+
+cdef void take_blocks(Task task, void* context, Py_ssize_t blocks, Shared* shared) noexcept nogil:
+    cdef int worker = omp_get_thread_num()
+    cdef Py_ssize_t block = take_next(&shared.taken)
+    while block < blocks and not shared.stop:
+        run_range(task, context, worker, block, block + 1, &shared.stop)
+        block = take_next(&shared.taken)
+    if take_next(&shared.finished) + 1 == omp_get_num_threads():
+        PyThread_release_lock(shared.busy)
+    # Only the caller's thread hears signals, so it must not sleep at OpenMP's barrier.
+    while worker == 0 and not PyThread_acquire_lock_timed(shared.busy, 50000, False):
+        if not shared.stop and interrupted():
+            shared.stop = -1
+
+
 cdef int run_balanced(Task task, void* context, Py_ssize_t blocks, int workers) noexcept nogil:
     """Hand out blocks as workers come free: for uneven blocks that each write their own output."""
-    cdef Flag stop = 0
-    cdef Flag* shared = &stop
-    cdef Py_ssize_t block
+    cdef Shared state
+    cdef Shared* shared = &state
     if workers <= 1 or blocks <= 1:
         return run(task, context, blocks, 1)
-    for block in prange(blocks, num_threads=workers, schedule="dynamic"):
-        run_range(task, context, omp_get_thread_num(), block, block + 1, shared)
-    return stop
+    state.stop, state.taken, state.finished, state.busy = 0, 0, 0, PyThread_allocate_lock()
+    if not state.busy:
+        return run(task, context, blocks, workers)
+    PyThread_acquire_lock_timed(state.busy, 0, False)
+    with parallel(num_threads=workers):
+        take_blocks(task, context, blocks, shared)
+    PyThread_free_lock(state.busy)
+    return state.stop

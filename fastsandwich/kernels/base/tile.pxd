@@ -3,13 +3,13 @@
 
 from libc.stdint cimport int64_t
 
+from fastsandwich.kernels.base.ahead cimport Ahead
 from fastsandwich.kernels.base.simd cimport LANES, prefetch, quad
 
 
 cdef enum:
     TILE = 128
     LD = 136
-    DEFERRED = 5
     PAD = 32  # loops run to a multiple of this, over rows that add nothing
 
 cdef struct Tile:
@@ -28,9 +28,9 @@ cdef struct Tile:
     double* h  # -d2 loglik / d eta_a d eta_b in column a(a+1)/2 + b, for b <= a
     double* expected  # the expectation of h; the same memory for a canonical family
     double* s  # the scores, a column per free parameter; scratch until then
-    double* spare  # four columns for `gram`
-    const char* ahead[DEFERRED]  # kilobytes of the next tile that are still to be prefetched
-    int deferred
+    double* spare  # one more column of scratch
+    Ahead ahead
+    Py_ssize_t skip  # positions between the end of this tile and the next one to be loaded
     int count
     int padded
     int invalid  # rows with a value that is not finite or out of range
@@ -41,13 +41,6 @@ cdef inline void prefetch_kilobyte(const char* start) noexcept nogil:
     cdef int line
     for line in range(16):
         prefetch(start + 64 * line)
-
-
-cdef inline void fetch_ahead(Tile* tile) noexcept nogil:
-    """Call between stages of work. A kilobyte of prefetches does not stall the CPU."""
-    if tile.deferred:
-        tile.deferred -= 1
-        prefetch_kilobyte(tile.ahead[tile.deferred])
 
 
 cdef inline int round_up(int count) noexcept nogil:

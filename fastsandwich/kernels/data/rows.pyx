@@ -6,9 +6,10 @@ from libc.float cimport DBL_MAX
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
+from fastsandwich.kernels.base.ahead cimport fetch, queue, restart
 from fastsandwich.kernels.base.buffers cimport address, allocate
-from fastsandwich.kernels.base.simd cimport LANES, join, nearest, pair, prefetch, quad, zip_lanes
-from fastsandwich.kernels.base.tile cimport DEFERRED, LD, TILE, Tile, prefetch_kilobyte, round_up
+from fastsandwich.kernels.base.simd cimport LANES, join, nearest, pair, quad, zip_lanes
+from fastsandwich.kernels.base.tile cimport LD, TILE, Tile, round_up
 
 cnp.import_array()
 
@@ -66,6 +67,7 @@ cdef void transpose(Column* x, int pairs, Tile* tile, const double* centre) noex
     cdef const char* row[8]
     cdef double* out
     for i in range(0, TILE, 8):
+        fetch(&tile.ahead, 1 + pairs // 2)
         for j in range(8):
             row[j] = x.data + tile.row[i + j] * x.stride
         out = tile.x + LD + i
@@ -75,17 +77,9 @@ cdef void transpose(Column* x, int pairs, Tile* tile, const double* centre) noex
             out += 2 * LD
 
 
-cdef inline void queue(Tile* tile, const char* kilobyte, bint defer) noexcept nogil:
-    if defer and tile.deferred < DEFERRED:
-        tile.ahead[tile.deferred] = kilobyte
-        tile.deferred += 1
-    else:
-        prefetch_kilobyte(kilobyte)
-
-
-cdef inline void queue_column(Tile* tile, Column* column, int64_t row, bint defer) noexcept nogil:
+cdef inline void queue_column(Tile* tile, Column* column, int64_t row) noexcept nogil:
     if 0 < column.stride <= 8:
-        queue(tile, column.data + row * column.stride, defer)
+        queue(&tile.ahead, column.data + row * column.stride, TILE * column.stride)
 
 
 cdef Column describe(array, Py_ssize_t j=0) except *:
@@ -189,6 +183,7 @@ cdef class Rows:
         cdef Py_ssize_t stride = column.stride
         cdef int kind = column.kind, count = tile.count
         cdef bint gather = self.order != NULL
+        fetch(&tile.ahead, 3)
         if kind == cnp.NPY_DOUBLE:
             convert(<const double*>data, stride, tile.row, count, gather, shift, out)
         elif kind == cnp.NPY_FLOAT:
@@ -212,31 +207,28 @@ cdef class Rows:
 
     cdef void load_design(self, Tile* tile, const double* centre, Py_ssize_t start) noexcept nogil:
         """Fill columns 1 to k - 1 for `tile.row`, less `centre`. Other layouts override this."""
-        cdef Py_ssize_t j, pairs = 0, following = self.first + start + TILE
+        cdef Py_ssize_t j, pairs = 0
+        self.look_ahead(tile, start + TILE + tile.skip)
         if LANES > 1 and self.row_bytes and self.x[1].kind == cnp.NPY_DOUBLE and tile.count == TILE:
             pairs = (self.k - 1) // 2
             transpose(&self.x[1], pairs, tile, centre + 1)
-        tile.deferred = 0
         for j in range(1 + 2 * pairs, self.k):
             self.read(&self.x[j], tile, centre[j], tile.x + j * LD)
-            if not (self.order or self.row_bytes):
-                queue_column(tile, &self.x[j], following, self.k - j <= DEFERRED)
-        if self.row_bytes:
-            self.look_ahead(tile, start + TILE)
 
     cdef void look_ahead(self, Tile* tile, Py_ssize_t start) noexcept nogil:
-        """Prefetch for the row-major tile at `start` what the hardware would not foresee."""
-        cdef Py_ssize_t i, byte, stride = self.x[1].stride, first = self.first + start
-        cdef const char* row
-        if not self.order:
-            for i in range(DEFERRED - 1, -1, -1):
-                queue(tile, self.x[1].data + first * stride + 1024 * i, True)
+        """Queue the design of the tile at `start` to be fetched."""
+        cdef Py_ssize_t i, row, first = self.first + start
+        if not worth_fetching(self, start):
             return
-        for i in range(min(<Py_ssize_t>TILE, self.n - start)):
-            row = self.x[1].data + self.order[first + i] * stride
-            for byte in range(0, min(self.row_bytes, 256), 64):
-                prefetch(row + byte)
-            prefetch(row + self.row_bytes - 1)
+        if not self.row_bytes:
+            for i in range(1, 0 if self.order else self.k):
+                queue_column(tile, &self.x[i], first)
+        elif self.x[1].stride == self.row_bytes and not self.order:
+            queue(&tile.ahead, self.x[1].data + first * self.row_bytes, TILE * self.row_bytes)
+        else:
+            for i in range(first, first + min(<Py_ssize_t>TILE, self.n - start)):
+                row = self.order[i] if self.order else i
+                queue(&tile.ahead, self.x[1].data + row * self.x[1].stride, self.row_bytes)
 
     cdef void load(
         self, Tile* tile, Py_ssize_t start, const double* centre, double low, double high
@@ -256,6 +248,9 @@ cdef class Rows:
         else:
             for i in range(count):
                 tile.row[i] = self.first + start + i
+        restart(&tile.ahead)
+        if not self.order and worth_fetching(self, start + TILE + tile.skip):
+            queue_vectors(self, tile, self.first + start + TILE + tile.skip)
         fill(tile.x, 1)
         self.load_design(tile, centre, start)
         read_or_fill(self, &self.y, tile, 0, tile.y)
@@ -284,13 +279,24 @@ cdef class Rows:
             self.effects.subtract(tile, self.k)
 
 
+cdef inline bint worth_fetching(Rows rows, Py_ssize_t start) noexcept nogil:
+    """Whether there is a tile at `start`, among more rows than stay in the cache between passes."""
+    return start < rows.n and rows.n * rows.k > 32768
+
+
+cdef inline void queue_vectors(Rows rows, Tile* tile, int64_t row) noexcept nogil:
+    queue_column(tile, &rows.y, row)
+    queue_column(tile, &rows.w, row)
+    queue_column(tile, &rows.f, row)
+    queue_column(tile, &rows.trials, row)
+    queue_column(tile, &rows.offset, row)
+
+
 cdef inline void read_or_fill(
     Rows rows, Column* column, Tile* tile, double default, double* out
 ) noexcept nogil:
     if column.data:
         rows.read(column, tile, 0, out)
-        if not rows.order:
-            queue_column(tile, column, tile.row[0] + TILE, False)
     else:
         fill(out, default)
 

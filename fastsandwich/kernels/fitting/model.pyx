@@ -11,10 +11,11 @@ from libc.math cimport fabs
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
+from fastsandwich.kernels.base.ahead cimport fetch
 from fastsandwich.kernels.base.buffers cimport allocate, doubles, view
 from fastsandwich.kernels.base.linalg cimport combine, squared_norms
 from fastsandwich.kernels.base.simd cimport LANES, to_bits, vec
-from fastsandwich.kernels.base.tile cimport LD, TILE, Tile, fetch_ahead
+from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
 from fastsandwich.kernels.data.rows cimport Rows, compact
 from fastsandwich.kernels.families.family cimport Family
 
@@ -92,7 +93,9 @@ cdef class Model:
 
     cdef Tile* new_tile(self, list owner) except NULL:
         cdef Py_ssize_t m = self.m, pairs = m * (m + 1) // 2, head = (sizeof(Tile) + 63) // 64 * 8
-        cdef double* memory = doubles(owner, head + LD * (self.k + self.size + 2 * (m + pairs) + 7))
+        cdef Py_ssize_t end = head + LD * (self.k + self.size + 2 * (m + pairs) + 4)
+        cdef int lines = 36 * self.k + 512  # the design and a table's rows, with the vectors
+        cdef double* memory = doubles(owner, end + lines)
         cdef Tile* tile = <Tile*>memory
         tile.x = memory + head
         tile.eta = tile.x + <Py_ssize_t>self.k * LD
@@ -100,7 +103,8 @@ cdef class Model:
         tile.h = tile.u + m * LD
         tile.expected = tile.h if self.family.canonical else tile.h + pairs * LD
         tile.spare = tile.h + 2 * pairs * LD
-        tile.s = tile.spare + 4 * LD
+        tile.s = tile.spare + LD
+        tile.ahead.lines, tile.ahead.capacity = <const char**>(memory + end), lines
         return tile
 
     cdef void reset(self) noexcept nogil:
@@ -164,7 +168,7 @@ cdef class Model:
         cdef int a, width
         for a in range(self.m):
             width = self.k if a < self.family.predictors else 1
-            combine(tile.x, width, params, offset, tile.padded, out + a * LD)
+            combine(tile.x, width, params, offset, tile.padded, out + a * LD, &tile.ahead)
             params, offset = params + width, NULL
 
     cdef void load(self, Tile* tile, Py_ssize_t start) noexcept nogil:
@@ -173,7 +177,6 @@ cdef class Model:
         cdef const double* direction
         cdef double* column
         self.rows.load(tile, start, self.centre, self.family.low, self.family.high)
-        fetch_ahead(tile)
         self.predict(tile, self.params, tile.offset, tile.eta)
         for j in range(self.separations):
             direction = self.directions + j * (self.size + 1)
@@ -188,9 +191,9 @@ cdef class Model:
     cdef void evaluate(self, Tile* tile) noexcept nogil:
         """The family's values times the weight: those of one copy of each row."""
         cdef Py_ssize_t a
-        fetch_ahead(tile)
+        fetch(&tile.ahead, 2 if self.family.linear else 20)
         self.family.evaluate(tile)
-        fetch_ahead(tile)
+        fetch(&tile.ahead, 10)
         if tile.count == tile.padded and not (self.rows.w.data or self.rows.trials.data):
             return
         multiply(tile.loglik, tile.w, tile.padded, tile.loglik)
@@ -208,6 +211,7 @@ cdef class Model:
                 u = tile.spare
             for j in range(self.k if a < self.family.predictors else 1):
                 if self.free[parameter]:
+                    fetch(&tile.ahead, 2)
                     multiply(tile.x + j * LD, u, tile.padded, tile.s + count * LD)
                     count += 1
                 parameter += 1
@@ -220,7 +224,7 @@ cdef class Model:
             for i in range(tile.padded):
                 out[i] = self.rows.effects.hat[tile.row[i]]
             return
-        squared_norms(tile.x, self.k, root, tile.padded, out)
+        squared_norms(tile.x, self.k, root, tile.padded, out, &tile.ahead)
         multiply(out, tile.expected, tile.padded, out)
 
     cdef uint64_t fingerprint(self, Tile* tile) noexcept nogil:
@@ -233,6 +237,7 @@ cdef class Model:
             hashes[i] = (self.rows.origin + tile.row[i]) * 0x9E3779B97F4A7C15ULL
         for i in range(1, self.k, 2):
             second = tile.x + (i + 1) * LD if i + 1 < self.k else tile.x
+            fetch(&tile.ahead, 3)
             stir_in(hashes, tile.x + i * LD, second, tile.padded)
         stir_in(hashes, tile.y, tile.offset, tile.padded)
         if self.rows.w.data or self.rows.f.data or self.rows.trials.data:

@@ -4,13 +4,11 @@ Passes are the cost. `Starts` makes the first ones cheap, and the pass that is e
 last sums the meat as well.
 """
 
-import numpy as np
-
 from libc.math cimport INFINITY, fabs, isfinite, isnan, sqrt
 from libc.string cimport memcpy, memset
 
 from fastsandwich.kernels.base cimport parallel
-from fastsandwich.kernels.base.buffers cimport address, doubles
+from fastsandwich.kernels.base.buffers cimport doubles
 from fastsandwich.kernels.base.factor cimport Factor
 from fastsandwich.kernels.base.linalg cimport axpy
 from fastsandwich.kernels.fitting.joint_rank cimport JointRank
@@ -31,7 +29,7 @@ cdef int FINAL = Want.FINAL | Want.FINGERPRINT
 cdef class Newton:
     def __init__(self, Model model not None, int threads):
         self.model, self.sweep, self.errors, self.memory = model, Sweep(model, threads), True, []
-        self.factor = Factor(model.size)
+        self.factor = Factor(model.size, threads)
         self.rank = (JointRank if model.family.predictors > 1 else Rank)(model, self.factor)
         self.starts = Starts(self.sweep, self.factor)
         self.base = doubles(self.memory, 2 * model.size)
@@ -46,13 +44,13 @@ cdef class Newton:
 
     def next(self):
         """For a caller who runs the passes: take in the sweep's sums and set its next `want`."""
-        return Status(self.advance())
+        cdef Status status = self.advance()
+        parallel.check(self.factor.status)
+        return Status(status)
 
     def bread(self):
         """The inverse of minus the last Hessian, over the free parameters."""
-        out = np.zeros((self.model.rank(),) * 2)
-        self.factor.invert(self.model.free, <double*>address(out))
-        return out
+        return self.factor.invert(self.model.free)
 
     def begin(self, bint warm):
         """For a caller who runs the passes: set the sweep's first `want`."""
@@ -61,13 +59,13 @@ cdef class Newton:
     cdef Status solve(self, bint warm) noexcept nogil:
         cdef Status status = RUNNING
         self.start(warm, not warm)
-        while status == RUNNING:
+        while status == RUNNING and not self.factor.status:
             status = INTERRUPTED if self.sweep.run() else self.advance()
-        return status
+        return INTERRUPTED if self.factor.status else status
 
     cdef void start(self, bint warm, bint sample) noexcept nogil:
         self.ranked = self.rebased = self.settled = False
-        self.passes = 0
+        self.passes = self.factor.status = 0
         self.starts.begin(warm, sample)
         self.restart(True)
 

@@ -38,6 +38,8 @@ cdef struct Sums:
     uint64_t fingerprint
     Tile* tile
     double** tables
+    bint cleared
+    char padding[60]  # the next worker's start on another pair of cache lines
 
 
 cdef class Sweep:
@@ -49,6 +51,8 @@ cdef class Sweep:
     cdef list memory
     cdef Py_ssize_t additive
     cdef int workers
+    cdef Py_ssize_t tiles  # that this pass visits
+    cdef int block  # tiles between looks for Ctrl-C
     # The meat that was ordered.
     cdef bint outer
     cdef const double* root
@@ -63,4 +67,5 @@ cdef class Sweep:
     cdef void add_tile(self, Sums* sums, Py_ssize_t start) noexcept nogil
     cdef void add_derivatives(self, Sums* sums) noexcept nogil
     cdef void add_meat(self, Sums* sums) noexcept nogil
+    cdef void merge(self, int part, int parts) noexcept nogil
     cdef void finish(self) noexcept nogil

@@ -6,100 +6,60 @@ run gives the same bits.
 """
 
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from fastsandwich.kernels.base cimport parallel
 from fastsandwich.kernels.base.buffers cimport address, allocate, doubles, view
-from fastsandwich.kernels.base.linalg cimport axpy, dots, gram, largest
-from fastsandwich.kernels.base.simd cimport LANES, exp, log, prefetch, splat, total, vec
-from fastsandwich.kernels.base.tile cimport LD, TILE, Tile, add_row, fetch_ahead
+from fastsandwich.kernels.base.linalg cimport axpy, gram, largest
+from fastsandwich.kernels.base.simd cimport LANES, splat, total, vec
+from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
 from fastsandwich.kernels.fitting.model cimport Model, multiply
+from fastsandwich.kernels.fitting.terms cimport (
+    add_hessian, add_outer, add_score, discount_leverage, queue_groups, scatter, tag,
+)
 from fastsandwich.kernels.fitting.visit cimport useful_workers
 
 cdef enum:
-    BLOCK = 8  # tiles between looks for Ctrl-C
     SCALARS = 16  # room for Totals
+    CACHED = 32768  # doubles in a table that stays in the cache, or that one thread adds quickly
 
 
 cdef inline double weighted_sum(const double* a, const double* f, int padded) noexcept nogil:
-    cdef vec result = splat(0)
-    cdef int i
-    for i in range(padded // LANES):
-        result += (<const vec*>a)[i] * (<const vec*>f)[i] if f else (<const vec*>a)[i]
-    return total(result)
+    cdef vec sums[4]
+    cdef int i, j
+    for j in range(4):
+        sums[j] = splat(0)
+    for i in range(0, padded // LANES, 4):
+        for j in range(4):
+            sums[j] += (<const vec*>a)[i + j] * ((<const vec*>f)[i + j] if f else splat(1))
+    return total((sums[0] + sums[1]) + (sums[2] + sums[3]))
 
 
-cdef void discount_leverage(Tile* tile, const double* rule) noexcept nogil:
-    """Turn the hat values h in `multiplier` into f / (1 - h)**delta; 0 where h is 1.
-
-    With rule = (slope, cap, second cap, constant), delta is the constant plus min(slope h, cap)
-    for each cap.
-    """
-    cdef double slope = rule[0], cap = rule[1], second = rule[2], constant = rule[3], h, delta
-    cdef int i
-    for i in range(tile.padded):
-        h = tile.multiplier[i]
-        delta = constant + min(slope * h, cap) + min(slope * h, second)
-        tile.multiplier[i] = tile.f[i] * exp(-delta * log(1 - h)) if h < 1 - 1e-10 else 0.0
+cdef inline Py_ssize_t position(Py_ssize_t tile, Py_ssize_t stride) noexcept nogil:
+    """A sample's tiles are jittered, so that it cannot fall into step with periodic data."""
+    return TILE * (tile if stride == 1 else tile * stride + (tile * 40503 >> 7) % stride)
 
 
-cdef void scatter(Tile* tile, int width, const int32_t* codes, double* table) noexcept nogil:
-    """Add each row's scores, then a count of 1, to its group's row."""
-    cdef double* target[TILE]
-    cdef Py_ssize_t i, j
-    prefetch(codes + tile.row[0] + TILE)
-    for i in range(tile.count):
-        target[i] = table + <Py_ssize_t>max(codes[tile.row[i]], 0) * (width + 1)
-        tile.s[width * LD + i] = 1
-    for i in range(-16, tile.count):
-        if i + 16 < tile.count:
-            for j in range(0, width, 8):
-                prefetch(target[i + 16] + j)
-            prefetch(target[i + 16] + width)
-        if i >= 0:
-            add_row(tile.s + i, width + 1, target[i])
-
-
-cdef void add_outer(Model model, Sums* sums, const double* weight) noexcept nogil:
-    cdef Tile* tile = sums.tile
-    cdef int width = model.k, n = tile.padded
-    if model.m > 1 or model.rank() < width:
-        width = model.scores(tile, NULL)
-        gram(tile.s, width, weight, n, tile.spare, sums.outer, width)
-        return
-    # Left as a row times a scalar, the scores do not push the tile out of the nearest cache.
-    multiply(tile.u, tile.u, n, tile.loglik)
-    if weight:
-        multiply(tile.loglik, weight, n, tile.loglik)
-    gram(tile.x, width, tile.loglik, n, tile.spare, sums.outer, width)
-
-
-cdef void tag(Tile* tile, const int32_t* codes, int64_t origin, bint squared) noexcept nogil:
-    """Multiples of the golden ratio, modulo 1, keep the units' tags as far apart as can be."""
-    cdef int i
-    cdef int64_t unit
-    cdef double value
-    for i in range(tile.padded):
-        unit = codes[tile.row[i]] if codes else origin + tile.row[i]
-        value = <int64_t>((unit * 0x9E3779B97F4A7C15ULL) >> 11) / 9007199254740992.0
-        if squared:  # the copies of a repeated row are different units
-            value = value * value + (not codes and tile.f[i] > 1)
-        tile.f[i] *= value
+cdef inline void add_block(Sweep sweep, int worker, Py_ssize_t first) noexcept nogil:
+    cdef Sums* sums = &sweep.sums[worker]
+    cdef Py_ssize_t t, start
+    if not sums.cleared:  # by the worker, so that its memory lies near it
+        sweep.clear(worker)
+    for t in range(first, min(first + sweep.block, sweep.tiles)):
+        start = position(t, sweep.stride)
+        sums.tile.skip = position(t + 1, sweep.stride) - start - TILE
+        if start < sweep.model.rows.n:
+            sweep.add_tile(sums, start)
 
 
 cdef int sweep_block(void* sweep, int worker, Py_ssize_t block) noexcept nogil:
-    cdef Py_ssize_t stride = (<Sweep>sweep).stride, n = (<Sweep>sweep).model.rows.n, t, start
-    for t in range(block * BLOCK, (block + 1) * BLOCK):
-        # A sample's tiles are jittered, so that it cannot fall into step with periodic data.
-        start = TILE * (t if stride == 1 else t * stride + (t * 40503 >> 7) % stride)
-        if start < n:
-            (<Sweep>sweep).add_tile(&(<Sweep>sweep).sums[worker], start)
+    add_block(<Sweep>sweep, worker, block * (<Sweep>sweep).block)
     return 0
 
 
-cdef int clear_worker(void* sweep, int worker, Py_ssize_t block) noexcept nogil:
-    (<Sweep>sweep).clear(block)
+cdef int merge_part(void* sweep, int worker, Py_ssize_t part) noexcept nogil:
+    (<Sweep>sweep).merge(part, (<Sweep>sweep).workers)
     return 0
 
 
@@ -199,12 +159,20 @@ cdef class Sweep:
         return view(self.ordered, self.sums.tables[way], shape)
 
     cdef int run(self) noexcept nogil:
-        cdef Py_ssize_t n = self.model.rows.n, span = BLOCK * TILE * self.stride
+        cdef Py_ssize_t n = self.model.rows.n, span = TILE * self.stride, blocks
+        cdef int worker
         self.workers = useful_workers(self.model, n // self.stride, self.threads)
-        cdef int clearing = self.workers if self.ways and self.want & FINAL else 1
-        if parallel.run(clear_worker, <void*>self, self.workers, clearing):
+        self.tiles = (n + span - 1) // span
+        self.block = 8 if self.model.size < 32 and self.tiles > 64 * self.workers else 1
+        for worker in range(self.workers):
+            self.sums[worker].cleared = False
+        blocks = (self.tiles + self.block - 1) // self.block
+        if parallel.run(sweep_block, <void*>self, blocks, self.workers):
             return -1
-        if parallel.run(sweep_block, <void*>self, (n + span - 1) // span, self.workers):
+        for worker in range(self.workers):
+            if not self.sums[worker].cleared:
+                self.clear(worker)
+        if self.workers > 1 and parallel.run(merge_part, <void*>self, self.workers, self.workers):
             return -1
         self.finish()
         return 0
@@ -214,12 +182,13 @@ cdef class Sweep:
         cdef Sums* sums = &self.sums[worker]
         cdef Py_ssize_t size = self.model.size, way
         memset(sums.totals, 0, 8 * (SCALARS + size))
-        sums.fingerprint = 0
-        if worker or self.want & (HESSIAN | GRAM):
+        sums.fingerprint, sums.cleared = 0, True
+        if self.want & (HESSIAN | GRAM):
             memset(sums.hessian, 0, 8 * size * size)
         if worker or self.want & SPREAD:
             memset(sums.spread, 0, 8 * (self.model.k + 1))
-        memset(sums.outer, 0, 8 * size * size)
+        if self.outer and self.want & FINAL:
+            memset(sums.outer, 0, 8 * size * size)
         for way in range(self.ways if self.want & FINAL else 0):
             memset(sums.tables[way], 0, 8 * self.groups[way] * (self.model.rank() + 1))
 
@@ -229,6 +198,12 @@ cdef class Sweep:
         cdef int i, want = self.want, k = self.model.k
         cdef const int32_t* codes
         self.model.load(tile, start)
+        for i in range(self.ways if want & FINAL else 0):
+            if self.groups[i] * self.model.size > CACHED:
+                queue_groups(
+                    self.model.rows, tile, start + TILE, self.model.rank(), self.codes[i],
+                    sums.tables[i],
+                )
         totals.invalid += tile.invalid
         totals.violations += tile.violations
         totals.rows += tile.count
@@ -245,7 +220,9 @@ cdef class Sweep:
             self.add_derivatives(sums)
         elif want & GRAM:
             multiply(tile.w, tile.f, tile.padded, tile.multiplier)
-            gram(tile.x, k, tile.multiplier, tile.padded, tile.spare, sums.hessian, self.model.size)
+            gram(
+                tile.x, k, tile.multiplier, tile.padded, sums.hessian, self.model.size, &tile.ahead
+            )
         if not want & (SCORE | HESSIAN | FINAL):
             return
         if want & INITIAL:
@@ -265,97 +242,89 @@ cdef class Sweep:
 
     cdef void add_derivatives(self, Sums* sums) noexcept nogil:
         cdef Tile* tile = sums.tile
-        cdef int i, n = tile.padded, k = self.model.k, full = self.model.family.predictors
-        cdef Py_ssize_t size = self.model.size, a, b, row = 0, column
-        cdef const double* h = tile.expected if self.want & EXPECTED else tile.h
-        cdef const double* weight
-        cdef double* out
+        cdef int i, n = tile.padded
         cdef bint repeated = self.model.rows.f.data or self.want & (TAG | TAG_SQUARED)
-        cdef bint plain = self.model.family.linear and tile.count == n and not (
-            repeated or self.model.rows.w.data
-        )
+        cdef const double* f = &tile.f[0] if repeated else <double*>NULL
         if self.want & SCORE:
-            sums.totals.loglik += weighted_sum(tile.loglik, tile.f, n)
+            sums.totals.loglik += weighted_sum(tile.loglik, f, n)
             for i in range(n):
-                tile.multiplier[i] = fabs(tile.loglik[i])
-            sums.totals.magnitude += weighted_sum(tile.multiplier, tile.f, n)
-            multiply(tile.u, tile.u, n, tile.multiplier)
-            sums.totals.squares += weighted_sum(tile.multiplier, tile.f, n)
-        for a in range(self.model.m):
-            if self.want & SCORE:
-                out = sums.score + row
-                dots(tile.x, k if a < full else 1, times_f(tile, tile.u + a * LD, repeated), n, out)
-            fetch_ahead(tile)
-            column = 0
-            for b in range(a + 1 if self.want & (HESSIAN | GRAM) else 0):
-                out = sums.hessian + row * size + column
-                if a < full:
-                    weight = <const double*>NULL if plain else times_f(tile, h, repeated)
-                    gram(tile.x, k, weight, n, tile.spare, out, size)
-                else:
-                    dots(tile.x, k if b < full else 1, times_f(tile, h, repeated), n, out)
-                h += LD
-                column += k if b < full else 1
-            row += k if a < full else 1
-        fetch_ahead(tile)
+                tile.loglik[i] = fabs(tile.loglik[i])
+            sums.totals.magnitude += weighted_sum(tile.loglik, f, n)
+            if f:
+                multiply(tile.u, f, n, tile.multiplier)
+            sums.totals.squares += weighted_sum(tile.u, &tile.multiplier[0] if f else tile.u, n)
+            add_score(self.model, tile, f, sums.score)
+        if self.want & (HESSIAN | GRAM):
+            add_hessian(
+                self.model, tile, tile.expected if self.want & EXPECTED else tile.h, f, sums.hessian
+            )
 
     cdef void add_meat(self, Sums* sums) noexcept nogil:
         cdef Tile* tile = sums.tile
         cdef const double* f = &tile.f[0] if self.model.rows.f.data else <double*>NULL
-        cdef const double* weight = f
-        cdef double* top = sums.spread + self.model.k
-        cdef double rough = 0
         cdef int i, width = 0, n = tile.padded
         if self.want & SCORE:
             sums.totals.constant += self.model.family.constant(tile)
         if self.want & SCORE and self.model.family.dispersed:
             for i in range(n):
                 tile.multiplier[i] = tile.u[i] * (tile.u[i] / max(tile.expected[i], 1e-300))
-            sums.totals.pearson += weighted_sum(tile.multiplier, tile.f, n)
-        if self.outer:
-            if self.root:
-                self.model.leverage(tile, self.root, tile.multiplier)
-                largest(tile.multiplier, 1, n, &rough)
-                if rough > 0.9999 * top[0]:  # HC5 needs every digit, and `largest` gives six
-                    for i in range(n):
-                        top[0] = max(top[0], tile.multiplier[i])
-                discount_leverage(tile, self.discount)
-                weight = tile.multiplier
-            add_outer(self.model, sums, weight)
+            sums.totals.pearson += weighted_sum(tile.multiplier, f, n)
+        if self.outer and self.root:
+            self.model.leverage(tile, self.root, tile.multiplier)
+            discount_leverage(tile, self.discount, sums.spread + self.model.k)
+            add_outer(self.model, tile, tile.multiplier, sums.outer)
+        elif self.outer:
+            add_outer(self.model, tile, f, sums.outer)
         if self.ways:
             width = self.model.scores(tile, f)
         for i in range(self.ways):
             scatter(tile, width, self.codes[i], sums.tables[i])
 
-    cdef void finish(self) noexcept nogil:
-        """Add the workers' sums to the first, and fill in the upper triangles."""
+    cdef void merge(self, int part, int parts) noexcept nogil:
+        """Add one part of the other workers' matrices and tables to the first's."""
         cdef Sums* sums = self.sums
-        cdef Sums* other
-        cdef Py_ssize_t k = self.model.k, size = self.model.size, rank = self.model.rank(), a, b
+        cdef Py_ssize_t size = self.model.size, rank = self.model.rank(), worker, way
+        for worker in range(1, self.workers):
+            if self.want & (HESSIAN | GRAM):
+                add_part(sums[worker].hessian, sums.hessian, size * size, part, parts)
+            if self.outer and self.want & FINAL:
+                add_part(sums[worker].outer, sums.outer, rank * rank, part, parts)
+            for way in range(self.ways if self.want & FINAL else 0):
+                add_part(
+                    sums[worker].tables[way], sums.tables[way], self.groups[way] * (rank + 1),
+                    part, parts,
+                )
+
+    cdef void finish(self) noexcept nogil:
+        """Add the workers' vectors to the first's, and fill in the upper triangles."""
+        cdef Sums* sums = self.sums
+        cdef Py_ssize_t k = self.model.k, size = self.model.size, a, b
         for a in range(1, self.workers):
-            other = &self.sums[a]
-            axpy(1, <double*>other.totals, <double*>sums.totals, self.additive)
-            sums.fingerprint += other.fingerprint
+            axpy(1, <double*>sums[a].totals, <double*>sums.totals, SCALARS + size)
+            sums.fingerprint += sums[a].fingerprint
             for b in range(k + 1):
-                sums.spread[b] = max(sums.spread[b], other.spread[b])
-            for b in range(self.ways if self.want & FINAL else 0):
-                axpy(1, other.tables[b], sums.tables[b], self.groups[b] * (rank + 1))
-        for a in range(self.model.family.predictors):
-            for b in range(a):
-                mirror(sums.hessian + a * k * size + b * k, k, size)
-        mirror(sums.hessian, size, size)
-        mirror(sums.outer, rank, rank)
+                sums.spread[b] = max(sums.spread[b], sums[a].spread[b])
+        if self.want & (HESSIAN | GRAM):
+            for a in range(self.model.family.predictors):
+                for b in range(a):
+                    mirror(sums.hessian + a * k * size + b * k, k, size)
+            mirror(sums.hessian, size, size)
+        if self.outer and self.want & FINAL:
+            mirror(sums.outer, self.model.rank(), self.model.rank())
 
 
-cdef inline const double* times_f(Tile* tile, const double* values, bint repeated) noexcept nogil:
-    if not repeated:
-        return values
-    multiply(values, tile.f, tile.padded, tile.multiplier)
-    return tile.multiplier
+cdef void add_part(
+    const double* values, double* out, Py_ssize_t length, int part, int parts
+) noexcept nogil:
+    """Parts are whole pages, so that no two threads write to one cache line."""
+    cdef Py_ssize_t share = (length // (512 * parts) + 1) * 512, first = part * share
+    if first < length:
+        axpy(1, values + first, out + first, min(share, length - first))
 
 
 cdef void mirror(double* matrix, Py_ssize_t size, Py_ssize_t ld) noexcept nogil:
-    cdef Py_ssize_t i, j
-    for i in range(size):
-        for j in range(i):
-            matrix[j * ld + i] = matrix[i * ld + j]
+    cdef Py_ssize_t first, i, j
+    for first in range(0, size, 16):  # so that whole cache lines are written
+        for j in range(min(first + 16, size)):
+            for i in range(max(first, j + 1), min(first + 16, size)):
+                matrix[j * ld + i] = matrix[i * ld + j]

@@ -17,7 +17,8 @@ cdef struct Loop:
 cdef int useful_workers(Model model, Py_ssize_t rows, int threads) noexcept nogil:
     """At most `threads`, and few enough that each has tens of microseconds of work."""
     cdef double work = rows * (40 + model.size * (8 + 0.15 * model.k))
-    return <int>max(1.0, min(<double>threads, work / 5e5, rows / (8.0 * TILE)))
+    cdef double least = max(4 * TILE, model.size // 2)  # rows that outweigh a worker's own sums
+    return <int>max(1.0, min(<double>threads, work / 5e5, rows / least))
 
 
 cdef int visit_tile(void* context, int worker, Py_ssize_t block) noexcept nogil:

@@ -145,7 +145,7 @@ cdef class Pass:
             w.sums.drift, w.sums.edge = w.sums.pull + width, w.sums.pull + 2 * width
             w.sums.z = w.sums.pull + 3 * width
             w.sums.tile = doubles(memory, (width + 4) * LD)
-            w.sums.weight, w.sums.spare = doubles(memory, TILE), doubles(memory, 4 * LD)
+            w.sums.weight = doubles(memory, TILE)
 
     def run(self, params, int order, modes, variances, scores, totals):
         """Start from `modes` and replace them, and fill the other arrays; `totals` starts at 0."""

@@ -22,7 +22,6 @@ cdef struct Sums:
     double* information  # the lower triangle
     double* tile
     double* weight
-    double* spare
     int queued
 
 
@@ -38,7 +37,7 @@ cdef inline void flush(Sums* s) noexcept nogil:
         s.weight[i] = 0
         for j in range(s.k + 1):
             s.tile[j * LD + i] = 0
-    gram(s.tile, s.k + 1, s.weight, padded, s.spare, s.information, s.k + 1)
+    gram(s.tile, s.k + 1, s.weight, padded, s.information, s.k + 1)
     s.queued = 0
 
 

@@ -31,7 +31,7 @@ cdef struct Job:
 
 cdef void flush(Worker* own, int filled, int width) noexcept nogil:
     cdef Py_ssize_t i, j
-    gram(own.sums, width, NULL, round_up(filled), own.tile.spare, own.outer, width)
+    gram(own.sums, width, NULL, round_up(filled), own.outer, width)
     for j in range(width):
         for i in range(round_up(filled)):
             own.sums[j * LD + i] = 0
@@ -64,7 +64,7 @@ cdef int sum_block(void* context, int worker, Py_ssize_t block) noexcept nogil:
             for j in range(width):
                 for i in range(count, round_up(count)):
                     tile.s[j * LD + i] = 0
-            gram(tile.s, width, NULL, round_up(count), tile.spare, own.outer + width * width, width)
+            gram(tile.s, width, NULL, round_up(count), own.outer + width * width, width)
     flush(own, filled, width)
     own.rows += rows
     return 0

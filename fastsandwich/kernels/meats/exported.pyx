@@ -17,7 +17,7 @@ from fastsandwich.errors import InputError
 
 cdef enum:
     BLOCK = 8 * TILE  # rows between looks for Ctrl-C
-    MOST_COLUMNS = 40000  # `gram` indexes its output with 32 bits
+    MOST_COLUMNS = 40000
 
 cdef struct Job:
     const double* x
@@ -38,8 +38,7 @@ cdef inline double* sums_of(Job* job, int worker) noexcept nogil:
 
 cdef int add_products(void* context, int worker, Py_ssize_t block) noexcept nogil:
     cdef Job* job = <Job*>context
-    cdef double* spare = job.memory + worker * job.share
-    cdef double* weight = spare + 4 * LD
+    cdef double* weight = job.memory + worker * job.share
     cdef double* tile = weight + LD
     cdef const double* rows
     cdef Py_ssize_t t, start, count, i, j, step = job.row_step
@@ -58,7 +57,7 @@ cdef int add_products(void* context, int worker, Py_ssize_t block) noexcept nogi
         for i in range(count if job.weights else 0):
             weight[i] = job.weights[start + i] * (job.weights[start + i] if job.squared else 1.0)
         gram(
-            tile, job.k, weight if job.weights else <double*>NULL, round_up(count), spare,
+            tile, job.k, weight if job.weights else <double*>NULL, round_up(count),
             sums_of(job, worker), job.k,
         )
     return 0
@@ -120,7 +119,7 @@ cdef int add_up(Job* job, parallel.Task task, Py_ssize_t size, int threads) exce
 cdef int products(Job job, int threads) except -1 nogil:
     cdef Py_ssize_t i, j, k = job.k
     check_sizes(job.n, k, 0, threads)
-    job.scratch = LD * (k + 5)
+    job.scratch = LD * (k + 1)
     add_up(&job, add_products, k * k, threads)
     for i in range(k):
         for j in range(i):

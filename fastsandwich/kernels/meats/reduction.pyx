@@ -84,7 +84,7 @@ cdef void add_rows(Job* job, Worker* own, int64_t run, int first, int last) noex
     for i in range(low, low + span):
         weight = tile.f[i] if first <= i < last else 0
         tile.multiplier[i], tile.loglik[i] = weight * tile.expected[i], weight * tile.u[i]
-    gram(tile.s + low, job.p, tile.multiplier + low, span, tile.spare, own.share, job.ld)
+    gram(tile.s + low, job.p, tile.multiplier + low, span, own.share, job.ld)
     dots(tile.s + low, job.p, tile.loglik + low, span, score)
 
 

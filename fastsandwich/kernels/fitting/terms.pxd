@@ -1,0 +1,18 @@
+from libc.stdint cimport int32_t, int64_t
+
+from fastsandwich.kernels.base.tile cimport Tile
+from fastsandwich.kernels.data.rows cimport Rows
+from fastsandwich.kernels.fitting.model cimport Model
+
+
+cdef void add_score(Model model, Tile* tile, const double* f, double* out) noexcept nogil
+cdef void add_hessian(
+    Model model, Tile* tile, const double* h, const double* f, double* out
+) noexcept nogil
+cdef void add_outer(Model model, Tile* tile, const double* weight, double* out) noexcept nogil
+cdef void discount_leverage(Tile* tile, const double* rule, double* top) noexcept nogil
+cdef void queue_groups(
+    Rows rows, Tile* tile, Py_ssize_t start, int width, const int32_t* codes, const double* table
+) noexcept nogil
+cdef void scatter(Tile* tile, int width, const int32_t* codes, double* table) noexcept nogil
+cdef void tag(Tile* tile, const int32_t* codes, int64_t origin, bint squared) noexcept nogil
