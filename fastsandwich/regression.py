@@ -1,15 +1,18 @@
 """`fit`: regression by maximum likelihood."""
 
+import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastsandwich import covariance, engine, families
+from fastsandwich._types import Array, Floats
 from fastsandwich.absorb import fitting as absorbed
 from fastsandwich.absorb.factors import read_factors
 from fastsandwich.config import thread_count
 from fastsandwich.covariance import Estimator
-from fastsandwich.covariance.scores import Scores
+from fastsandwich.covariance.scores import Order, Scores
 from fastsandwich.data.design import coefficient_names
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import EstimabilityWarning, InputError, choose, warn
@@ -138,14 +141,35 @@ def _fit_absorbed(
     return assemble(estimate, scores, estimator)
 
 
+def _maximise(frame: Frame, rows: Rows, spec: Family, order: Order) -> Scores:
+    for kernel in (spec.kernel(), *([spec.limit()] if spec.limit else [])):
+        model = Model(rows, kernel, frame.intercept)
+        scores = engine.maximise(model, frame.inputs, order, frame.columns, spec.y_rule)
+        if not (kernel.ancillary and spec.at_limit(engine.ancillary(model), model.typical)):
+            break
+    return scores
+
+
+def _refit(
+    frame: Frame, rows: Rows, spec: Family, full: Estimate, frequencies: Floats
+) -> tuple[Floats, Array]:
+    """`Scores.refit`, by the whole fit."""
+    counted = type(rows)(rows.design, rows.vectors | {"freq_weights": frequencies}, rows.length)
+    with warnings.catch_warnings(action="ignore", category=EstimabilityWarning):
+        other = engine.describe(_maximise(frame, counted, spec, Order()), "", full.names, 0)
+    assert other.solution is not None
+    kept = slice(None) if full.kept is None else full.kept
+    change = full.inverse[:, kept] @ (other.solution - full.solution)[kept]
+    return change, np.isnan(other.params[kept])
+
+
 def fit_rows(frame: Frame, rows: Rows, spec: Family, estimator: Estimator, bread: str) -> Result:
     """Fit some or all of a frame's rows, once every argument has been read."""
     names = spec.names(frame.names)
-    for kernel in (spec.kernel(), *([spec.limit()] if spec.limit else [])):
-        model = Model(rows, kernel, frame.intercept)
-        scores = engine.maximise(model, frame.inputs, estimator.order(), frame.columns, spec.y_rule)
-        if not (kernel.ancillary and spec.at_limit(engine.ancillary(model), model.typical)):
-            break
+    scores = _maximise(frame, rows, spec, estimator.order())
     estimate = describe(spec, scores, names, bread)
     estimate.reader = frame.reader
+    # A resample may leave the family's limit, or separate some classes and not others.
+    if type(scores.model.family) is spec.limit or scores.model.family.predictors > 1:
+        scores.refit = partial(_refit, frame, rows, spec, estimate)
     return assemble(estimate, scores, estimator)

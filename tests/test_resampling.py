@@ -188,6 +188,28 @@ def test_a_coefficient_that_one_omission_separates_has_no_jackknife_error():
     assert np.isnan(fit.se).tolist() == [False, False, True]
 
 
+@pytest.mark.filterwarnings("ignore::fastsandwich.EstimabilityWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_negative_binomial_refits_cross_the_poisson_limit_both_ways(seed):
+    rng, drawn = np.random.default_rng(seed), []
+    x = rng.standard_normal(60)
+    y = rng.poisson(np.exp(2 + x))
+    fit = fs.fit(x, y, family="negative_binomial", vcov=Recorded(None, 40, 0, drawn))
+    refits = [fs.fit(x, y, family="negative_binomial", freq_weights=f) for f in drawn]
+    assert_same_matrix(fit.cov, np.cov([refit.params for refit in refits], rowvar=False), 1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::fastsandwich.EstimabilityWarning")
+def test_a_separated_class_does_not_cost_the_others_their_draws():
+    rng, drawn = np.random.default_rng(0), []
+    x, y = np.column_stack([rng.standard_normal(150), np.arange(150) < 7]), np.arange(150) % 3
+    fit = fs.fit(x, y, family="multinomial", vcov=Recorded(None, 60, 0, drawn))
+    refits = [fs.fit(x, y, family="multinomial", freq_weights=f).params for f in drawn]
+    assert np.isnan(refits).any()
+    assert fit.to_dict()["failed"] == 0
+    assert_allclose(fit.se, np.nanstd(refits, axis=0, ddof=1), rtol=1e-7)
+
+
 def test_a_model_fitted_in_python_supplies_its_own_refit():
     scores = fs.fit(T.X[:, :0], T.y)._scores
     scores.refit = lambda f: np.array([np.average(T.y, weights=f) - T.y.mean()]) / (f[0] or np.nan)

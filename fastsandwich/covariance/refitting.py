@@ -18,8 +18,12 @@ SMALL = 2**21  # values in a table whose size does not matter
 
 
 def in_kernels(scores: Scores) -> bool:
-    """Whether Newton's method on the model's own rows is the whole fit."""
-    return scores.refit is None and scores.has_design and type(scores) is Scores
+    """Whether Newton's method on the model's own rows is the whole fit.
+
+    With several predictors it is, but only `refit` can tell which coefficients a separation costs.
+    """
+    plain = scores.has_design and type(scores) is Scores
+    return plain and (scores.refit is None or scores.model.family.predictors > 1)
 
 
 def is_least_squares(scores: Scores) -> bool:
@@ -111,12 +115,13 @@ class Refitter:
     def _run(self, counts: Floats) -> tuple[Floats, Array]:
         free = self.scores.free
         lost = np.zeros((len(counts), np.count_nonzero(free)), bool)
-        if self.scores.refit is not None:
-            return np.array(list(map(self._in_python, counts, lost))), lost
         changes = self._moments(counts) if self._tabled else np.full(lost.shape, np.nan)
-        if (left := np.isnan(changes[:, 0])).any():
+        if in_kernels(self.scores) and (left := np.isnan(changes[:, 0])).any():
             centred, missing = self._refits(counts if left.all() else counts[left])
             changes[left], lost[left] = centred[:, free] @ self._unmix, missing[:, free]
+        if self.scores.refit is not None:
+            for draw in np.flatnonzero(np.isnan(changes[:, 0])):
+                changes[draw] = self._in_python(counts[draw], lost[draw])
         return changes, lost
 
     def __call__(self, batches: Iterable[Floats]) -> Changes:
