@@ -16,7 +16,11 @@ typedef double fs_pair __attribute__((vector_size(16), aligned(8), may_alias));
 #  define fs_prefetch(address) __builtin_prefetch(address)
 #  define fs_prefetch_far(address) __builtin_prefetch(address, 0, 2) /* to the second cache */
 /* Two pairs side by side, and the lanes of two quads interleaved: the steps of a transpose. */
-#  define fs_join(a, b) ((fs_quad){(a)[0], (a)[1], (b)[0], (b)[1]})
+#  if defined(__AVX2__) && !defined(__clang__) /* GCC would load the four values one by one */
+#    define fs_join(a, b) __builtin_ia32_vinsertf128_pd256(__builtin_ia32_pd256_pd(a), b, 1)
+#  else
+#    define fs_join(a, b) ((fs_quad){(a)[0], (a)[1], (b)[0], (b)[1]})
+#  endif
 #  define fs_zip(a, b, i) ((fs_quad){(a)[i], (b)[i], (a)[i + 2], (b)[i + 2]})
 #else
 #  define FS_LANES 1

@@ -9,12 +9,12 @@ from libc.stdint cimport int32_t, uint64_t
 from fastsandwich.kernels.base.ahead cimport Ahead, fetch
 from fastsandwich.kernels.base.products cimport Strided, cross_block
 from fastsandwich.kernels.base.simd cimport (
-    LANES, from_bits, join, pair, quad, splat, to_bits, total, vec, zip_lanes,
+    LANES, from_bits, join, pair, prefetch, quad, splat, to_bits, total, vec, zip_lanes,
 )
 from fastsandwich.kernels.base.tile cimport LD, TILE
 
 cdef enum:
-    PANEL = 12  # columns that stay in the nearest cache while the others pass
+    PANEL = 120  # columns that stay in the second cache while the others pass
 
 
 cdef extern from *:
@@ -42,20 +42,26 @@ cdef inline quad fold(vec v) noexcept nogil:
     return (<quad*>&v)[0] + (<quad*>&v)[1] if LANES == 8 else (<quad*>&v)[0]
 
 
-cdef inline unrolled add_totals(vec a, vec b, vec c, vec d, double* out) noexcept nogil:
-    """Four sums of lanes share their shuffles."""
-    cdef quad left = zip_lanes(fold(a), fold(b), 0) + zip_lanes(fold(a), fold(b), 1)
-    cdef quad right = zip_lanes(fold(c), fold(d), 0) + zip_lanes(fold(c), fold(d), 1)
+cdef inline unrolled add_totals(const vec* sums, int count, double* out) noexcept nogil:
+    """out[j] += the total of sums[j]. Four of them share their shuffles."""
+    cdef quad left, right
+    cdef int j
+    if LANES < 4 or count < 4:
+        for j in range(count):
+            out[j] += total(sums[j])
+        return
+    left = zip_lanes(fold(sums[0]), fold(sums[1]), 0) + zip_lanes(fold(sums[0]), fold(sums[1]), 1)
+    right = zip_lanes(fold(sums[2]), fold(sums[3]), 0) + zip_lanes(fold(sums[2]), fold(sums[3]), 1)
     (<quad*>out)[0] += (
         join((<pair*>&left)[0], (<pair*>&right)[0]) + join((<pair*>&left)[1], (<pair*>&right)[1])
     )
 
 
 cdef inline unrolled block(
-    const double* a, int na, const double* b, int nb, Py_ssize_t step, bint lower, int length,
-    double* out, Py_ssize_t ld,
+    const double* a, int na, const double* b, int nb, Py_ssize_t step, int length, double* out,
+    Py_ssize_t ld,
 ) noexcept nogil:
-    """out[i, j] += a_i . b_j, for vectors `step` apart; only for j <= i if `lower`.
+    """out[i, j] += a_i . b_j, for vectors `step` apart.
 
     Callers pass constants, so the loops unroll and the sums live in registers.
     """
@@ -67,45 +73,70 @@ cdef inline unrolled block(
     for r in range(length // LANES):
         for j in range(nb):
             for i in range(na):
-                if j <= i or not lower:
-                    sums[i][j] += at(a + i * step, r) * at(b + j * step, r)
+                sums[i][j] += at(a + i * step, r) * at(b + j * step, r)
     for i in range(na):
-        if LANES >= 4 and nb == 4 and (i == 3 or not lower):
-            add_totals(sums[i][0], sums[i][1], sums[i][2], sums[i][3], out + i * ld)
-        else:
-            for j in range(nb):
-                if j <= i or not lower:
-                    out[i * ld + j] += total(sums[i][j])
+        add_totals(sums[i], nb, out + i * ld)
 
 
 cdef inline unrolled four_wide(
     const double* a, int na, const double* b, Py_ssize_t step, int length, double* out,
     Py_ssize_t ld, Ahead* ahead,
 ) noexcept nogil:
+    cdef int i
     while na >= height():
         fetch(ahead, 4 * height())
-        block(a, height(), b, 4, step, False, length, out, ld)
+        for i in range(height()):
+            prefetch(out + i * ld + 3)
+        block(a, height(), b, 4, step, length, out, ld)
         a, out, na = a + height() * step, out + height() * ld, na - height()
-    fetch(ahead, 4 * na)
+    if na:
+        fetch(ahead, 4 * na)
     if na == 1:
-        block(a, 1, b, 4, step, False, length, out, ld)
+        block(a, 1, b, 4, step, length, out, ld)
     elif na == 2:
-        block(a, 2, b, 4, step, False, length, out, ld)
+        block(a, 2, b, 4, step, length, out, ld)
     elif na == 3:
-        block(a, 3, b, 4, step, False, length, out, ld)
+        block(a, 3, b, 4, step, length, out, ld)
 
 
 cdef inline unrolled triangle(
-    const double* a, int na, const double* b, int length, double* out, Py_ssize_t ld
+    const double* x, int k, const double* weight, double* weighted, int length, double* out,
+    Py_ssize_t ld,
 ) noexcept nogil:
-    if na >= 4:
-        block(a, 4, b, 4, LD, True, length, out, ld)
-    elif na == 3:
-        block(a, 3, b, 3, LD, True, length, out, ld)
-    elif na == 2:
-        block(a, 2, b, 2, LD, True, length, out, ld)
+    """`gram` of a constant k <= 4. Storing the weighted columns here hides the cost of that."""
+    cdef vec sums[4][4]
+    cdef vec values[4]
+    cdef vec product
+    cdef int i, j, r
+    for i in range(k):
+        for j in range(k):
+            sums[i][j] = splat(0)
+    for r in range(length // LANES):
+        for i in range(k):
+            values[i] = at(x + i * LD, r)
+        for j in range(k):
+            product = values[j] * at(weight, r) if weight else values[j]
+            if weight and k == 4:
+                (<vec*>(weighted + j * LD))[r] = product
+            for i in range(k):
+                if i >= j:
+                    sums[i][j] += values[i] * product
+    for i in range(k):
+        add_totals(sums[i], i + 1, out + i * ld)
+
+
+cdef inline unrolled diagonal(
+    const double* x, int k, const double* weight, double* weighted, int length, double* out,
+    Py_ssize_t ld,
+) noexcept nogil:
+    if k >= 4:
+        triangle(x, 4, weight, weighted, length, out, ld)
+    elif k == 3:
+        triangle(x, 3, weight, weighted, length, out, ld)
+    elif k == 2:
+        triangle(x, 2, weight, weighted, length, out, ld)
     else:
-        block(a, 1, b, 1, LD, True, length, out, ld)
+        triangle(x, 1, weight, weighted, length, out, ld)
 
 
 cdef void gram(
@@ -113,28 +144,27 @@ cdef void gram(
     Ahead* ahead=NULL,
 ) noexcept nogil:
     """Add the lower triangle of x' diag(weight) x to `out`. A NULL weight is all ones."""
-    cdef double room[PANEL * LD + 8]
+    cdef double room[4 * LD + 8]
     cdef double* weighted = <double*>((<size_t>room + 63) & ~<size_t>63)
     cdef Py_ssize_t first, last = 0, top, i, j, r
-    cdef const double* a
+    cdef const double* strip
     while last < k:
         first, last = last, min(last + PANEL, k)
-        a = x + first * LD
-        if weight:
-            for i in range(last - first):
-                for r in range(padded // LANES):
-                    (<vec*>(weighted + i * LD))[r] = at(a + i * LD, r) * at(weight, r)
-            a = weighted
         for j in range(0, last, 4):
-            top = first
-            if j >= first:
-                fetch(ahead, 12)
-                triangle(a + (j - first) * LD, last - j, x + j * LD, padded, out + j * ld + j, ld)
-                top = j + 4
+            strip, top = x + j * LD, max(first, j + 4)
+            fetch(ahead, 12)
+            if j >= first and weight:
+                diagonal(strip, last - j, weight, weighted, padded, out + j * ld + j, ld)
+            elif j >= first:
+                diagonal(strip, last - j, NULL, NULL, padded, out + j * ld + j, ld)
+            elif weight:
+                for r in range(padded // LANES):
+                    for i in range(4):
+                        (<vec*>(weighted + i * LD))[r] = at(strip + i * LD, r) * at(weight, r)
             if top < last:
                 four_wide(
-                    a + (top - first) * LD, last - top, x + j * LD, LD, padded, out + top * ld + j,
-                    ld, ahead,
+                    x + top * LD, last - top, <const double*>weighted if weight else strip, LD,
+                    padded, out + top * ld + j, ld, ahead,
                 )
 
 
@@ -145,14 +175,14 @@ cdef void dots(
     cdef Py_ssize_t j
     for j in range(0, k - 3, 4):
         fetch(ahead, 6)
-        block(u, 1, x + j * LD, 4, LD, False, padded, out + j, 0)
+        block(u, 1, x + j * LD, 4, LD, padded, out + j, 0)
     j = k - k % 4
     if k % 4 == 3:
-        block(u, 1, x + j * LD, 3, LD, False, padded, out + j, 0)
+        block(u, 1, x + j * LD, 3, LD, padded, out + j, 0)
     elif k % 4 == 2:
-        block(u, 1, x + j * LD, 2, LD, False, padded, out + j, 0)
+        block(u, 1, x + j * LD, 2, LD, padded, out + j, 0)
     elif k % 4 == 1:
-        block(u, 1, x + j * LD, 1, LD, False, padded, out + j, 0)
+        block(u, 1, x + j * LD, 1, LD, padded, out + j, 0)
 
 
 cdef void combine(

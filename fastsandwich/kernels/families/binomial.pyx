@@ -48,9 +48,10 @@ cdef class Logit(Binomial):
     cdef void evaluate(self, Tile* tile) noexcept nogil:
         cdef int i
         cdef double eta, odds, likely, miss
+        for i in range(tile.padded):  # apart, like the probit's
+            tile.h[i] = exp(-fabs(tile.eta[i]))
         for i in range(tile.padded):
-            eta = tile.eta[i]
-            odds = exp(-fabs(eta))
+            eta, odds = tile.eta[i], tile.h[i]
             likely = 1 / (1 + odds)
             miss = 1 - tile.y[i] if eta >= 0 else tile.y[i]  # share of the less likely outcome
             tile.loglik[i] = -log1p_unit(odds) - miss * fabs(eta)

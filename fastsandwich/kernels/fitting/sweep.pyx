@@ -16,7 +16,7 @@ from fastsandwich.kernels.base.simd cimport LANES, splat, total, vec
 from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
 from fastsandwich.kernels.fitting.model cimport Model, multiply
 from fastsandwich.kernels.fitting.terms cimport (
-    add_hessian, add_outer, add_score, discount_leverage, queue_groups, scatter, tag,
+    add_hessian, add_outer, add_score, add_to_groups, discount_leverage, queue_groups, tag,
 )
 from fastsandwich.kernels.fitting.visit cimport useful_workers
 
@@ -161,9 +161,11 @@ cdef class Sweep:
     cdef int run(self) noexcept nogil:
         cdef Py_ssize_t n = self.model.rows.n, span = TILE * self.stride, blocks
         cdef int worker
+        cdef bint even
         self.workers = useful_workers(self.model, n // self.stride, self.threads)
         self.tiles = (n + span - 1) // span
-        self.block = 8 if self.model.size < 32 and self.tiles > 64 * self.workers else 1
+        even = self.workers == 1 or self.tiles > 64 * self.workers  # even in blocks of 8
+        self.block = 8 if even and self.model.size < 100 else 1
         for worker in range(self.workers):
             self.sums[worker].cleared = False
         blocks = (self.tiles + self.block - 1) // self.block
@@ -207,8 +209,11 @@ cdef class Sweep:
         totals.invalid += tile.invalid
         totals.violations += tile.violations
         totals.rows += tile.count
-        totals.count += weighted_sum(tile.f, NULL, tile.padded)
-        totals.weight += weighted_sum(tile.w, tile.f, tile.padded)
+        if self.model.rows.f.data or self.model.rows.w.data or self.model.rows.trials.data:
+            totals.count += weighted_sum(tile.f, NULL, tile.padded)
+            totals.weight += weighted_sum(tile.w, tile.f, tile.padded)
+        else:
+            totals.count = totals.weight = totals.rows
         if want & FINGERPRINT:
             sums.fingerprint += self.model.fingerprint(tile)
         if want & SPREAD:
@@ -262,7 +267,7 @@ cdef class Sweep:
     cdef void add_meat(self, Sums* sums) noexcept nogil:
         cdef Tile* tile = sums.tile
         cdef const double* f = &tile.f[0] if self.model.rows.f.data else <double*>NULL
-        cdef int i, width = 0, n = tile.padded
+        cdef int i, n = tile.padded
         if self.want & SCORE:
             sums.totals.constant += self.model.family.constant(tile)
         if self.want & SCORE and self.model.family.dispersed:
@@ -276,9 +281,7 @@ cdef class Sweep:
         elif self.outer:
             add_outer(self.model, tile, f, sums.outer)
         if self.ways:
-            width = self.model.scores(tile, f)
-        for i in range(self.ways):
-            scatter(tile, width, self.codes[i], sums.tables[i])
+            add_to_groups(self.model, tile, f, self.ways, self.codes, sums.tables)
 
     cdef void merge(self, int part, int parts) noexcept nogil:
         """Add one part of the other workers' matrices and tables to the first's."""

@@ -14,5 +14,7 @@ cdef void discount_leverage(Tile* tile, const double* rule, double* top) noexcep
 cdef void queue_groups(
     Rows rows, Tile* tile, Py_ssize_t start, int width, const int32_t* codes, const double* table
 ) noexcept nogil
-cdef void scatter(Tile* tile, int width, const int32_t* codes, double* table) noexcept nogil
+cdef void add_to_groups(
+    Model model, Tile* tile, const double* f, int ways, const int32_t** codes, double** tables
+) noexcept nogil
 cdef void tag(Tile* tile, const int32_t* codes, int64_t origin, bint squared) noexcept nogil

@@ -8,8 +8,8 @@ from libc.stdint cimport int32_t, int64_t
 
 from fastsandwich.kernels.base.ahead cimport fetch, queue
 from fastsandwich.kernels.base.linalg cimport dots, gram, largest
-from fastsandwich.kernels.base.simd cimport exp, log
-from fastsandwich.kernels.base.tile cimport LD, TILE, Tile, add_row
+from fastsandwich.kernels.base.simd cimport LANES, exp, join, log, pair, quad, zip_lanes
+from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
 from fastsandwich.kernels.data.rows cimport Rows
 from fastsandwich.kernels.fitting.model cimport Model, multiply
 
@@ -23,6 +23,11 @@ cdef inline const double* times(Tile* tile, const double* values, const double* 
 
 cdef inline int width_of(Model model, int predictor) noexcept nogil:
     return model.k if predictor < model.family.predictors else 1
+
+
+cdef inline bint factored(Model model) noexcept nogil:
+    """Whether each score is the whole row times a scalar, and so need not be written out."""
+    return model.m == 1 and model.rank() == model.k
 
 
 cdef void add_score(Model model, Tile* tile, const double* f, double* out) noexcept nogil:
@@ -59,11 +64,10 @@ cdef void add_hessian(
 
 cdef void add_outer(Model model, Tile* tile, const double* weight, double* out) noexcept nogil:
     cdef int width = model.k, n = tile.padded
-    if model.m > 1 or model.rank() < width:
+    if not factored(model):
         width = model.scores(tile, NULL)
         gram(tile.s, width, weight, n, out, width, &tile.ahead)
         return
-    # Left as a row times a scalar, the scores do not push the tile out of the nearest cache.
     multiply(tile.u, tile.u, n, tile.loglik)
     if weight:
         multiply(tile.loglik, weight, n, tile.loglik)
@@ -98,7 +102,7 @@ cdef void discount_leverage(Tile* tile, const double* rule, double* top) noexcep
 cdef void queue_groups(
     Rows rows, Tile* tile, Py_ssize_t start, int width, const int32_t* codes, const double* table
 ) noexcept nogil:
-    """Fetch ahead the rows of the table that `scatter` will add to for the tile at `start`."""
+    """Fetch ahead the rows of the table that the tile at `start` will add to."""
     cdef Py_ssize_t i, size = 8 * (width + 1), count = min(<Py_ssize_t>TILE, rows.n - start)
     cdef Py_ssize_t lines = (size + 63) // 64, line
     cdef const char** out = tile.ahead.lines + tile.ahead.count
@@ -115,17 +119,46 @@ cdef void queue_groups(
     queue(&tile.ahead, codes + TILE, 4 * TILE)
 
 
-cdef void scatter(Tile* tile, int width, const int32_t* codes, double* table) noexcept nogil:
-    """Add each row's scores, then a count of 1, to its group's row."""
+cdef inline void scatter_two(
+    const double* x, int width, double u, double v, double* first, double* second
+) noexcept nogil:
+    """Add u times a row of a block of columns to `first`, then v times the next to `second`."""
+    cdef Py_ssize_t j, whole = width - width % 4 if LANES > 2 else 0
+    cdef quad even, odd
+    for j in range(0, whole, 4):
+        even = join((<const pair*>x)[0], (<const pair*>(x + 2 * LD))[0])
+        odd = join((<const pair*>(x + LD))[0], (<const pair*>(x + 3 * LD))[0])
+        (<quad*>(first + j))[0] += u * zip_lanes(even, odd, 0)
+        (<quad*>(second + j))[0] += v * zip_lanes(even, odd, 1)
+        x += 4 * LD
+    for j in range(whole, whole + width % 4 if LANES > 2 else width):
+        first[j] += u * x[0]
+        second[j] += v * x[1]
+        x += LD
+
+
+cdef void add_to_groups(
+    Model model, Tile* tile, const double* f, int ways, const int32_t** codes, double** tables
+) noexcept nogil:
+    """Add each row's scores, then a count of 1, to its group's row in each table."""
     cdef double* target[TILE]
-    cdef Py_ssize_t i
-    for i in range(tile.count):
-        target[i] = table + <Py_ssize_t>max(codes[tile.row[i]], 0) * (width + 1)
-        tile.s[width * LD + i] = 1
-    for i in range(tile.count):
-        if i % 8 == 0:
-            fetch(&tile.ahead, 2 + width // 2)
-        add_row(tile.s + i, width + 1, target[i])
+    cdef const double* x = tile.x
+    cdef const double* u = tile.x  # the column of ones
+    cdef Py_ssize_t way, i, count = tile.count
+    cdef int width = model.k
+    if factored(model):
+        u = times(tile, tile.u, f)
+    else:
+        x, width = tile.s, model.scores(tile, f)
+    for way in range(ways):
+        for i in range(tile.padded):  # a row that only pads has a score of zero
+            target[i] = tables[way] + <Py_ssize_t>max(codes[way][tile.row[i]], 0) * (width + 1)
+        for i in range(0, count, 2):
+            if i % 16 == 0:
+                fetch(&tile.ahead, 2 + width // 2)
+            scatter_two(x + i, width, u[i], u[i + 1], target[i], target[i + 1])
+            target[i][width] += 1
+            target[i + 1][width] += i + 1 < count
 
 
 cdef void tag(Tile* tile, const int32_t* codes, int64_t origin, bint squared) noexcept nogil:
