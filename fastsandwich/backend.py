@@ -11,10 +11,11 @@ from fastsandwich.config import thread_count
 from fastsandwich.covariance import Estimator, resolve
 from fastsandwich.covariance.independent import ModelBased, OuterProduct
 from fastsandwich.covariance.scores import Known, Order, Scores
+from fastsandwich.covariance.sums import FINAL
 from fastsandwich.data.arrays import as_design, as_numbers
+from fastsandwich.data.design import as_rows
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.errors import InputError
-from fastsandwich.kernels.data.rows import Rows
 from fastsandwich.kernels.families.family import Family
 from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.kernels.fitting.sweep import Sweep
@@ -23,19 +24,20 @@ from fastsandwich.results.covariance import covariance
 from fastsandwich.results.estimate import Estimate
 
 
-def _summed_in_place(design: Any, inputs: Inputs, order: Order) -> Scores | None:
-    """The short way, for a large row-major matrix of moderate width that has no bad value."""
+def _summed(design: Any, inputs: Inputs, order: Order) -> Scores | None:
+    """Scores that are used once need no fingerprint, and a bad value shows in their sums."""
+    model = Model(as_rows(design, {}, inputs.length), Family(), False)
     plain = isinstance(design, np.ndarray) and design.dtype == float and design.flags.c_contiguous
-    if not (plain and design.size > 10**5 and 4 <= design.shape[1] <= 64):
-        return None
-    groupings = [(labels.codes, labels.count) for labels in order.groupings]
-    sums = MatrixSums(design, order.outer, groupings, inputs.threads)
-    if not ((order.outer or groupings) and sums.finite()):
-        return None
-    model = Model(Rows(design, {}, inputs.length), Family(), False)
-    scores = Scores(model, inputs, cast(Sweep, sums), order)
+    if plain and design.size > 10**5 and design.shape[1] <= 64:
+        groupings = [(labels.codes, labels.count) for labels in order.groupings]
+        sums = cast(Sweep, MatrixSums(design, order.outer, groupings, inputs.threads))
+    else:
+        sums = order.place(Sweep(model, inputs.threads))(FINAL)
+    with np.errstate(all="ignore"):
+        scores = Scores(model, inputs, sums, order)
     scores.known = Known.LIKELIHOOD
-    return scores
+    meat = scores.outer() if order.outer else scores.group_sums(order.groupings[0])[0].outer
+    return scores if np.isfinite(meat).all() else None
 
 
 def _read(matrix: Any, vcov: Estimator, threads: int | None) -> tuple[Scores, Estimator, list[str]]:
@@ -47,7 +49,7 @@ def _read(matrix: Any, vcov: Estimator, threads: int | None) -> tuple[Scores, Es
     inputs.align("scores", matrix)
     bound = vcov.bind(inputs)
     order = bound.order()
-    given = _summed_in_place(design, inputs, order)
+    given = _summed(design, inputs, order) if order.outer or order.groupings else None
     return given or engine.given_scores(design, names, inputs, order), bound, names
 
 

@@ -99,6 +99,25 @@ def test_many_clusters_give_the_t_test_on_any_threads(family):
     assert pvalue == pytest.approx(fit.wald("x0", value).pvalue, abs=0.02)
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("G", [9, 40])
+def test_the_interval_ends_where_the_test_starts_to_reject(family, G):
+    X, y = simulate(400, 2, "poisson", "log")
+    fit = fs.fit(X, y, family=family, vcov=fs.Cluster(np.arange(400) % G))
+    test = fit.wild_test("2*x0", 0.1, 999, seed=1, interval=0.9)
+    assert test.pvalue == fit.wild_test("2*x0", 0.1, 999, seed=1).pvalue
+    for bound, outwards in zip(test.interval, fit.se[1] * np.array([-1e-4, 1e-4]), strict=True):
+        inside, outside = (
+            fit.wild_test("2*x0", bound + s * outwards, 999, seed=1) for s in (-1, 1)
+        )
+        assert outside.pvalue <= 0.1 < inside.pvalue
+
+
+def test_too_few_patterns_reject_nothing():
+    fit = fs.fit(T.X, T.y, vcov=fs.Cluster(T.h))
+    assert fit.wild_test("x0", interval=0.95).interval == (-np.inf, np.inf)
+
+
 def test_one_treated_cluster_cannot_be_tested():
     with pytest.warns(fs.EstimabilityWarning):
         fit = fs.fit(np.column_stack([T.x, T.g == 0]), T.y, vcov=fs.Cluster(T.g))
@@ -116,6 +135,8 @@ def test_bad_input_is_named():
         (fit, {"draws": 0}, "draws"),
         (fit, {"value": np.nan}, "finite"),
         (fit, {"seed": -1}, "seed"),
+        (fit, {"interval": 95}, "level"),
+        (fs.fit(T.X, T.y, freq_weights=T.w * 10**9), {}, "repeated rows"),
         (fit.with_vcov("model"), {}, "cluster or row"),
         (fit.with_vcov(fs.Cluster(T.g, T.i // 2)), {}, "multiway"),
         (pickle.loads(pickle.dumps(fit)), {}, "pickled"),

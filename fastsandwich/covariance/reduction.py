@@ -11,6 +11,7 @@ it. Its variance needs only sums of the products of those entries, so that matri
 
 from collections.abc import Callable, Iterator
 from functools import singledispatch
+from itertools import chain, groupby, islice, starmap
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,9 @@ import numpy as np
 from fastsandwich._types import Floats
 from fastsandwich.covariance.cells import Runs
 from fastsandwich.covariance.scores import Scores
+from fastsandwich.covariance.sums import cross_products
 from fastsandwich.data.labels import Labels
+from fastsandwich.kernels.base.mapping import in_blocks, parallel_map
 from fastsandwich.kernels.meats.reduction import reduce_runs
 
 _BATCH = 2**17  # numbers in each array of a batch of clusters
@@ -41,8 +44,7 @@ class Reduction:
 
     def meat(self) -> Floats:
         if self.outer is None:
-            for _ in self._batches(np.empty((0, self.p))):
-                pass
+            list(self._batches(np.empty((0, self.p)), lambda *_: None))
         assert self.outer is not None
         return self.back @ self.outer @ self.back.T
 
@@ -50,36 +52,66 @@ class Reduction:
         """Working contrasts as they act on the whitened scores."""
         return contrasts @ (self.scores.bread @ self.back[:, : self.p])
 
-    def _batches(self, contrasts: Floats) -> Iterator[tuple[Floats, Floats]]:
-        """H c and H A c, as (cluster, contrast, p). A cluster with a large share comes alone."""
-        runs, p, outer = self.runs, self.p, np.zeros((self.back.shape[1],) * 2)
-        clusters, threads = len(runs.starts) - 1, self.scores.threads
+    def _waves(self, contrasts: int) -> Iterator[list[tuple[int, int]]]:
+        """Batches of clusters, in lists that are worked on at once.
+
+        Where clusters are small, most of the work follows the kernel, so each thread takes a whole
+        batch. Any other batch comes alone, and the kernel shares it out.
+        """
+        starts, p, threads = self.runs.starts, self.p, self.scores.threads
+        clusters, most = len(starts) - 1, min(8 * threads, _MOMENTS // (p * p * contrasts + 1))
         # A batch stays in cache, unless p is so large that adding up its moments would cost more.
-        step = min(max(_BATCH // (p * len(contrasts) + p), 2 * p), _MOMENTS // p**2)
+        step = min(max(_BATCH // (p * contrasts + p), 2 * p), _MOMENTS // p**2)
         step = max(step, 2 * threads)
-        for first in range(0, clusters, step):
-            last = min(first + step, clusters)
-            rows = int(runs.starts[last] - runs.starts[first])
-            work = p * p * (rows + 4 * (last - first) * (len(contrasts) + 4)) + 100 * rows
-            workers = max(1, min(threads, work // 1_000_000))
-            bounds = runs.blocks(rows // (4 * workers) + 1, first, last)
-            sums, plain, adjusted, large, shares = reduce_runs(
-                runs.model, runs.starts, bounds, self.root, contrasts, self.power, workers
+        batches = ((first, min(first + step, clusters)) for first in range(0, clusters, step))
+        for light, run in groupby(batches, lambda b: starts[b[1]] - starts[b[0]] < 32 * step):
+            while wave := list(islice(run, max(most, 1) if light else 1)):
+                yield wave
+
+    def _pieces(
+        self, contrasts: Floats, first: int, last: int, threads: int
+    ) -> tuple[Floats, list[tuple[Floats, Floats]]]:
+        """A batch's meat, then H c and H A c as (cluster, contrast, p). A large share is alone."""
+        runs, p, pieces = self.runs, self.p, []
+        rows = int(runs.starts[last] - runs.starts[first])
+        work = p * p * (rows + 4 * (last - first) * (len(contrasts) + 4)) + 100 * rows
+        workers = max(1, min(threads, work // 1_000_000))
+        bounds = runs.blocks(rows // (4 * workers) + 1, first, last)
+        sums, plain, adjusted, large, shares = reduce_runs(
+            runs.model, runs.starts, bounds, self.root, contrasts, self.power, workers
+        )
+        for g in np.flatnonzero(large):
+            if large[g] < 0:
+                values, vectors = np.linalg.eigh(shares[g])
+            else:
+                vectors, lengths, _ = np.linalg.svd(shares[g, : large[g]].T, False)
+                values = lengths**2
+            # What a cluster alone identifies leaves no residual, so it gets a pseudo-inverse.
+            shared = values < 1 - 1e-10
+            powers = shared * np.where(shared, 1 - values, 1) ** self.power
+            sums[g, :p] += vectors @ ((powers - 1) * (sums[g, :p] @ vectors))
+            along = values * (contrasts @ vectors)
+            pieces.append(
+                (((shared * along) @ vectors.T)[None], ((powers * along) @ vectors.T)[None])
             )
-            for g in np.flatnonzero(large):
-                if large[g] < 0:
-                    values, vectors = np.linalg.eigh(shares[g])
-                else:
-                    vectors, lengths, _ = np.linalg.svd(shares[g, : large[g]].T, False)
-                    values = lengths**2
-                # What a cluster alone identifies leaves no residual, so it gets a pseudo-inverse.
-                shared = values < 1 - 1e-10
-                powers = shared * np.where(shared, 1 - values, 1) ** self.power
-                sums[g, :p] += vectors @ ((powers - 1) * (sums[g, :p] @ vectors))
-                along = values * (contrasts @ vectors)
-                yield ((shared * along) @ vectors.T)[None], ((powers * along) @ vectors.T)[None]
-            outer += sums.T @ sums
-            yield plain, adjusted
+        return cross_products(sums, 1), [*pieces, (plain, adjusted)]
+
+    def _batches(
+        self, contrasts: Floats, summarise: Callable[[Floats, Floats], Any]
+    ) -> Iterator[Any]:
+        """The summary of each piece, in order."""
+        outer, threads = np.zeros((self.back.shape[1],) * 2), self.scores.threads
+
+        def whole(batch: tuple[int, int], threads: int = 1) -> tuple[Floats, Iterator[Any]]:
+            meat, pieces = self._pieces(contrasts, *batch, threads)
+            # A large share's summary is larger than itself, so it waits until it is needed.
+            return meat, chain(starmap(summarise, pieces[:-1]), [summarise(*pieces[-1])])
+
+        for wave in self._waves(len(contrasts)):
+            done = parallel_map(whole, wave, threads) if wave[1:] else [whole(wave[0], threads)]
+            for meat, summaries in done:
+                outer += meat
+                yield from summaries
         self.outer = outer
 
     def _squares(
@@ -94,13 +126,17 @@ class Reduction:
         `between(moment(b), moment(b))` gives it over all pairs of clusters in a batch, and
         `within` over single ones. A large b never meets itself, which would cancel its digits.
         """
-        result, so_far, mean = 0.0, None, np.zeros_like(contrasts)
-        for plain, adjusted in self._batches(contrasts):
-            latest = moment(adjusted)
-            result = result + within(plain, contrasts[None])
-            mean += np.einsum("gsa->sa", plain)
+
+        def summarise(plain: Floats, adjusted: Floats) -> tuple[Floats, Any, Floats]:
+            latest, own = moment(adjusted), within(plain, contrasts[None])
             if len(adjusted) > 1:
-                result = result + between(latest, latest) - within(adjusted, adjusted)
+                own = own + between(latest, latest) - within(adjusted, adjusted)
+            return latest, own, np.einsum("gsa->sa", plain)
+
+        result, so_far, mean = 0.0, None, np.zeros_like(contrasts)
+        for latest, own, plain in self._batches(contrasts, summarise):
+            result = result + own
+            mean += plain
             if so_far is not None:
                 result = result + 2 * between(so_far, latest)
                 latest += so_far
@@ -142,11 +178,13 @@ class Reduction:
             return np.tensordot(b, b, (0, 0)).transpose(0, 2, 1, 3).reshape(p * p, -1)
 
         quartic, mean = self._squares(np.eye(p), moment, lambda x, y: x @ y.T, within)
-        squares = []
-        for part in np.array_split(white, 1 + len(white) * p * p // _BATCH):
-            products = np.einsum("is,it->ist", part, part).reshape(len(part), p * p)
-            squares.append(np.einsum("ij,ij->i", products @ quartic, products))
-        return np.einsum("ij,ij->i", white @ mean, white), np.concatenate(squares)
+
+        def squares(block: slice) -> Floats:
+            products = np.einsum("is,it->ist", white[block], white[block]).reshape(-1, p * p)
+            return np.asarray(np.einsum("ij,ij->i", products @ quartic, products))
+
+        found = in_blocks(squares, len(white), _BATCH // p**2, 1)
+        return np.einsum("ij,ij->i", white @ mean, white), np.concatenate(found)
 
     def hotelling(self, contrasts: Floats) -> float:
         """The degrees of freedom of the Wishart with the total variance of the contrasts' CR2.

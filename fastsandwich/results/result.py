@@ -88,16 +88,19 @@ class Result(Publishing):
         draws: int = 9999,
         weights: str = "rademacher",
         seed: int | np.random.Generator | None = None,
+        *,
+        interval: float | None = None,
     ) -> wild.WildTest:
         """Test that a coefficient, or one linear combination, is `value`, by the wild bootstrap.
 
         Least squares gets the restricted wild cluster bootstrap and other families the score
         bootstrap, over this result's clusters, or its rows under an HC covariance. `weights` is
         "rademacher" or "webb". If they have at most `draws` patterns, each is used once.
+        With a level as `interval`, it also finds the values that the test does not reject.
         """
-        scores = self._rows("wild_test")
+        scores = self._rows("wild_test", verify=False)
         return wild.wild_test(
-            self._estimate, self._covariance, scores, name, value, draws, weights, seed
+            self._estimate, self._covariance, scores, name, value, draws, weights, seed, interval
         )
 
     def predict(

@@ -7,33 +7,36 @@ that cluster's information. Squares of these expand into three more sums over cl
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsandwich._types import Array, Floats
+from fastsandwich._types import Floats
 from fastsandwich.absorb.scores import AbsorbedScores
 from fastsandwich.absorb.wild import effect_terms
 from fastsandwich.covariance.cluster import Cluster
 from fastsandwich.covariance.independent import HC
 from fastsandwich.covariance.scores import Scores
 from fastsandwich.covariance.sums import cross_products
-from fastsandwich.errors import InputError, choose
-from fastsandwich.kernels.meats.wild import add_draws
+from fastsandwich.errors import ConvergenceError, InputError, choose
+from fastsandwich.kernels.base.mapping import in_blocks
+from fastsandwich.kernels.meats.wild import draw_sums
 from fastsandwich.results.constrained import constrained
 from fastsandwich.results.covariance import Covariance
 from fastsandwich.results.estimate import Estimate
 from fastsandwich.results.inference import departures
 from fastsandwich.results.restrictions import restrictions
+from fastsandwich.results.student import check_level
 
-# The values that a weight takes, and how many clusters' weights fit in one random byte.
 _WEIGHTS = {
-    "rademacher": (np.array([1.0, -1.0]), 8),
-    "webb": (np.sqrt([1, 0.5, 1.5, 1, 0.5, 1.5]) * [1, 1, 1, -1, -1, -1], 3),
+    "rademacher": np.array([1.0, -1.0]),
+    "webb": np.sqrt([1, 0.5, 1.5, 1, 0.5, 1.5]) * [1, 1, 1, -1, -1, -1],
 }
-_DRAWS_AT_ONCE, _BUNDLES_AT_ONCE = 2**14, 128
+_MOST_COPIES = 10**8  # numbers in the scores of repeated rows, each of which gets its own weight
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class WildTest:
     """`pvalue` is the share of the `draws` with a t at least as far from zero as `statistic`.
 
     If `enumerated`, the draws were all the patterns of weights. `df`, the number of clusters less
-    one, plays no part in the p-value.
+    one, plays no part in the p-value. `interval` holds the bounds, if a level was given.
     """
 
     statistic: float
@@ -49,6 +52,19 @@ class WildTest:
     pvalue: float
     draws: int
     enumerated: bool
+    interval: tuple[float, float] | None = None
+
+
+class _Null(NamedTuple):
+    """The fit under one null hypothesis: the data's t without a factor, and by cluster n, B s, m.
+
+    The score bootstrap does not refit its draws, so the last two have no columns.
+    """
+
+    t: float
+    parts: Floats
+    moves: Floats
+    slopes: Floats
 
 
 def _unit_scores(scores: Scores, estimator: Cluster | HC) -> Floats:
@@ -56,81 +72,89 @@ def _unit_scores(scores: Scores, estimator: Cluster | HC) -> Floats:
     if isinstance(estimator, Cluster):
         (groups,) = scores.group_sums(estimator.labels[0])
         scores.release()
-        return groups.sums[groups.sizes > 0]
+        return groups.sums.compress(groups.sizes > 0, axis=0)
     _, rows, copies = scores.observe("scores", "f")
+    if scores.n == scores.totals["rows"] == len(rows):
+        return rows
+    if (scores.n - len(rows)) * rows.shape[1] > _MOST_COPIES:
+        raise InputError(
+            f"wild_test would draw a weight for each of {scores.n:,.0f} repeated rows; with so "
+            "many, wald is as accurate"
+        )
     return np.repeat(rows, copies.astype(np.int64), axis=0)
 
 
 def _least_squares(
-    scores: Scores, estimator: Cluster | HC, contrast: Floats, gap: float
-) -> tuple[Any, Floats, tuple[Floats, Floats]]:
-    """The data's t without a factor, and by cluster n, then B s and m."""
+    scores: Scores, estimator: Cluster | HC, contrast: Floats
+) -> Callable[[float], _Null]:
+    """The null fit, as a function of the estimate's excess over the hypothesis."""
     along, fitted = scores.bread @ contrast, _unit_scores(scores, estimator)
     # Scores are linear in the step. This one changes the residuals by their own size.
-    length, distance = scores.dispersion * math.sqrt(scores.n), gap / (contrast @ along)
-    slopes = (_unit_scores(scores.moved(-length * along), estimator) - fitted) / length
-    restricted = fitted + distance * slopes
-    moves = restricted @ scores.bread
-    if isinstance(scores, AbsorbedScores):
-        clusters = estimator.labels[0] if isinstance(estimator, Cluster) else None
-        if effects := effect_terms(scores, clusters, -distance * along, -length * along):
-            moves, slopes = np.hstack([moves, effects[0] / length]), np.hstack([slopes, effects[1]])
-    return gap / np.linalg.norm(fitted @ along), restricted @ along, (moves, slopes)
+    length = scores.dispersion * math.sqrt(scores.n)
+    slopes = _unit_scores(scores.moved(-length * along), estimator)
+    slopes -= fitted
+    slopes /= length
+
+    def null(gap: float) -> _Null:
+        distance = gap / (contrast @ along)
+        moves, pulls = (fitted + distance * slopes) @ scores.bread, slopes
+        parts = moves @ contrast
+        if isinstance(scores, AbsorbedScores):
+            clusters = estimator.labels[0] if isinstance(estimator, Cluster) else None
+            if effects := effect_terms(scores, clusters, -distance * along, -length * along):
+                moves = np.hstack([moves, effects[0] / length])
+                pulls = np.hstack([slopes, effects[1]])
+        return _Null(gap / float(np.linalg.norm(fitted @ along)), parts, moves, pulls)
+
+    return null
 
 
-@dataclass(frozen=True)
-class _Plan:
-    weights: str
-    draws: int
-    generator: np.random.Generator | None  # None enumerates
-
-    def picks(self, patterns: int, bundles: int, first: int, count: int) -> Array:
-        """Each bundle's pattern of weights, in `count` draws from the draw `first` on."""
-        if self.generator is None:
-            places = patterns ** np.arange(bundles)[:, None]
-            return (np.arange(first, first + count) // places % patterns).astype(np.uint8)
-        if patterns < 256:
-            return self.generator.integers(patterns, size=(bundles, count), dtype=np.uint8)
-        words = self.generator.integers(2**64, size=bundles * count // 8 + 1, dtype=np.uint64)
-        return words.view(np.uint8)[: bundles * count].reshape(bundles, count)
+def _score_bootstrap(
+    scores: Scores, estimator: Cluster | HC, contrast: Floats, gap: float
+) -> _Null:
+    moved, along = constrained(scores, contrast, -gap)
+    parts = _unit_scores(moved, estimator) @ along
+    nothing = np.empty((len(parts), 0))
+    return _Null(float(parts.sum() / np.linalg.norm(parts)), parts, nothing, nothing)
 
 
-def _plan(weights: str, draws: int, generator: np.random.Generator, units: int) -> _Plan:
-    patterns = len(_WEIGHTS[weights][0]) ** min(units, 64)
-    return _Plan(weights, patterns, None) if patterns <= draws else _Plan(weights, draws, generator)
-
-
-def _count_extreme(
-    parts: Floats, refit: tuple[Floats, Floats] | None, plan: _Plan, threads: int
-) -> int:
-    """How many draws have a t as large as the data's. `parts` is n, and `refit` B s and m."""
+def _pvalue(null: _Null, points: Floats, key: int | None, draws: int, threads: int) -> float:
+    """The share of the draws with a t as large as the data's."""
+    parts, moves, slopes = map(np.ascontiguousarray, null[1:])
     # The data are the draw with every weight 1. It must tie with itself, whatever the rounding.
-    left = parts - refit[1] @ refit[0].sum(axis=0) if refit else parts
+    left = parts - slopes @ moves.sum(axis=0)
     threshold = max(abs(parts.sum()) / float(np.linalg.norm(left)) - 1e-10, 0) ** 2
-    points, size = _WEIGHTS[plan.weights]
-    k = refit[0].shape[1] if refit else 0
-    width, span = -(-(2 + 2 * k) // 8) * 8, size * _BUNDLES_AT_ONCE
-    squares = cross_products(refit[1], threads) if refit else np.zeros((0, 0))
-    patterns, count = len(points) ** size, 0
-    at_once = min(_DRAWS_AT_ONCE, 256 * _DRAWS_AT_ONCE // width)
-    for first in range(0, plan.draws, at_once):
-        sums = np.zeros((min(at_once, plan.draws - first), width))
-        for start in range(0, len(parts), span):
-            n = parts[start : start + span, None]
-            columns = [n * n, n]
-            if refit:
-                columns += [refit[0][start : start + span], n * refit[1][start : start + span]]
-            bundles = -(-len(n) // size)
-            terms = np.zeros((bundles * size, len(points), width))
-            terms[: len(n), :, : 2 + 2 * k] = np.hstack(columns)[:, None] * points[:, None]
-            terms[:, :, 0] *= points
-            picks = plan.picks(patterns, bundles, first, len(sums))
-            add_draws(terms.reshape(bundles, size, len(points), width), picks, sums, threads)
-        w, cross = sums[:, 2 : 2 + k], sums[:, 2 + k : 2 + 2 * k]
-        variance = sums[:, 0] + np.einsum("ij,ij->i", w, w @ squares - 2 * cross)
-        variance = (1 - 1e-9) * variance - 1e-13 * sums[:, 0]
-        count += int(np.count_nonzero(sums[:, 1] ** 2 >= threshold * variance))
-    return count
+    k, squares = moves.shape[1], cross_products(slopes, threads)
+    # Threads share out the clusters if they are many, and otherwise the draws.
+    across, within = (1, threads) if len(parts) > 256 * threads else (threads, 1)
+
+    def count(block: slice) -> int:
+        sums = draw_sums(
+            parts, moves, slopes, points, key, block.start, block.stop - block.start, within
+        )
+        w, cross = sums[2 : 2 + k], sums[2 + k :]
+        variance = sums[0] + np.einsum("ji,ji->i", w, squares @ w - 2 * cross)
+        variance = (1 - 1e-9) * variance - 1e-13 * sums[0]
+        return int(np.count_nonzero(sums[1] ** 2 >= threshold * variance))
+
+    return sum(in_blocks(count, draws, min(2500, 2**21 // (k + 1)), across)) / draws
+
+
+def _first_rejected(pvalue: Callable[[float], float], size: float, step: float) -> float:
+    """The gap at which the test starts to reject, on the side of `step`; infinite if none does."""
+    from scipy.optimize import brentq
+
+    @cache
+    def margin(gap: float) -> float:
+        try:
+            return pvalue(gap) - size - 1e-12
+        except ConvergenceError:  # the model cannot reach this value
+            return -size
+
+    for doublings in range(20):
+        if margin(far := step * 2**doublings) < 0:
+            return float(brentq(margin, far / 2 if doublings else 0, far, xtol=1e-6 * abs(step)))
+    return math.copysign(math.inf, step)
 
 
 def _units(estimate: Estimate, covariance: Covariance, scores: Scores) -> Cluster | HC:
@@ -163,6 +187,7 @@ def wild_test(
     draws: int,
     weights: str,
     seed: Any,
+    level: float | None,
 ) -> WildTest:
     """See `Result.wild_test`."""
     weights = choose("weights", weights, _WEIGHTS)
@@ -172,28 +197,39 @@ def wild_test(
         generator = np.random.default_rng(seed)
     except (TypeError, ValueError) as error:
         raise InputError(f"seed must be a whole number or a Generator: {error}") from error
+    if level is not None:
+        check_level(level)
     estimator = _units(estimate, covariance, scores)
     matrix, right = restrictions(name, value, estimate.names)
     if len(matrix) > 1:
         raise InputError(f"wild_test takes one restriction, but got {len(matrix)}; use wald")
+    bounds = None if level is None else (math.nan, math.nan)
     if (found := departures(estimate, covariance, matrix, right)) is None:
-        return WildTest(math.nan, math.nan, math.nan, 0, False)
+        return WildTest(math.nan, math.nan, math.nan, 0, False, bounds)
     contrast, gap = found[0][0], float(found[1][0])
     # In model-based standard errors, so that no square can overflow.
     unit = math.sqrt(contrast @ scores.bread @ contrast) * math.sqrt(scores.dispersion)
     if not unit > 0:
         raise InputError("wild_test needs residuals, but the fit is perfect")
-    contrast, gap, refit = contrast / unit, gap / unit, None
-    if scores.model.family.linear:
-        t, parts, refit = _least_squares(scores, estimator, contrast, gap)
-        G, n = len(parts), scores.n
-        plain = covariance.meat.name in ("CR0", "CR1", "HC0", "HC1")
-        factor = covariance.meat.factor if plain else G / (G - 1) * (n - 1) / (n - scores.k)
-    else:
-        moved, along = constrained(scores, contrast, -gap)
-        parts = _unit_scores(moved, estimator) @ along
-        t, factor = parts.sum() / np.linalg.norm(parts), 1.0
-    plan = _plan(weights, int(draws), generator, len(parts))
-    share = _count_extreme(parts, refit, plan, scores.threads) / plan.draws
-    statistic = float(t) / math.sqrt(factor)
-    return WildTest(statistic, len(parts) - 1.0, share, plan.draws, plan.generator is None)
+    scores.verify(estimator.order())
+    linear, points = scores.model.family.linear, _WEIGHTS[weights]
+    arguments = scores, estimator, contrast / unit
+    null = _least_squares(*arguments) if linear else partial(_score_bootstrap, *arguments)
+    tested = null(gap / unit)
+    G, n, meat, factor = len(tested.parts), scores.n, covariance.meat, 1.0
+    if linear:
+        plain = meat.name in ("CR0", "CR1", "HC0", "HC1")
+        factor = meat.factor if plain else G / (G - 1) * (n - 1) / (n - scores.k)
+    patterns = len(points) ** min(G, 64)
+    key = None if patterns <= draws else int(generator.integers(2**64, dtype=np.uint64))
+    draws = min(patterns, int(draws))
+    pvalue = partial(_pvalue, points=points, key=key, draws=draws, threads=scores.threads)
+    if level is not None:
+        step = 2 * (math.sqrt(max(contrast @ covariance.working @ contrast, 0)) / unit or 1)
+        lower, upper = (
+            float(right[0]) + gap - unit * _first_rejected(lambda g: pvalue(null(g)), 1 - level, s)
+            for s in (step, -step)
+        )
+        bounds = lower, upper
+    statistic = tested.t / math.sqrt(factor)
+    return WildTest(statistic, G - 1.0, pvalue(tested), draws, key is None, bounds)

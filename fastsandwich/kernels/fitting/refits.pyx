@@ -14,6 +14,7 @@ from fastsandwich.kernels.base cimport parallel
 from fastsandwich.kernels.base.buffers cimport address, allocate
 from fastsandwich.kernels.fitting.model cimport Model
 from fastsandwich.kernels.fitting.newton cimport Newton, Status
+from fastsandwich.kernels.meats.splitmix cimport split_mix
 
 
 cdef struct Worker:
@@ -127,18 +128,13 @@ cdef struct Draws:
 
 
 cdef int draw_one(void* context, int worker, Py_ssize_t draw) noexcept nogil:
-    """SplitMix64 (Steele, Lea and Flood 2014), started at the draw's key."""
     cdef Draws job = (<Draws*>context)[0]
     cdef double* counts = job.counts + draw * job.units
-    cdef uint64_t z, state = job.keys[draw]
     cdef double scale = job.units / 4503599627370496.0
-    cdef Py_ssize_t _
+    cdef Py_ssize_t i
     memset(counts, 0, 8 * job.units)
-    for _ in range(job.units):
-        state += 0x9E3779B97F4A7C15ULL
-        z = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9ULL
-        z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
-        counts[<Py_ssize_t>(<int64_t>((z ^ (z >> 31)) >> 12) * scale)] += 1
+    for i in range(job.units):
+        counts[<Py_ssize_t>(<int64_t>(split_mix(job.keys[draw], i) >> 12) * scale)] += 1
     return 0
 
 

@@ -111,7 +111,3 @@ class MatrixSums:
 
     def group_sums(self, way):
         return self.tables[way]
-
-    def finite(self):
-        """False if a score is not finite, or a sum has overflowed."""
-        return all([np.isfinite(sums).all() for sums in (self.outer_products, *self.tables)])

@@ -1,3 +1,12 @@
-from fastsandwich._types import Array, Floats
+from fastsandwich._types import Floats
 
-def add_draws(terms: Floats, picks: Array, sums: Floats, threads: int) -> None: ...
+def draw_sums(
+    parts: Floats,
+    moves: Floats,
+    slopes: Floats,
+    points: Floats,
+    key: int | None,
+    first: int,
+    draws: int,
+    threads: int,
+) -> Floats: ...
