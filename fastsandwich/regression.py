@@ -158,6 +158,7 @@ def _refit(
     with warnings.catch_warnings(action="ignore", category=EstimabilityWarning):
         other = engine.describe(_maximise(frame, counted, spec, Order()), "", full.names, 0)
     assert other.solution is not None
+    assert full.solution is not None
     kept = slice(None) if full.kept is None else full.kept
     change = full.inverse[:, kept] @ (other.solution - full.solution)[kept]
     return change, np.isnan(other.params[kept])

@@ -214,3 +214,12 @@ def test_what_has_no_meaning_or_is_out_of_reach_is_refused():
     time = np.arange(10**5) ** 2
     with pytest.raises(fs.InputError, match="longer periods"):
         fs.meat(np.ones(10**5), fs.HAC("quadratic_spectral", lags=5, time=time))
+
+
+@pytest.mark.parametrize("kernel", ["bartlett", "quadratic_spectral"])
+def test_a_trend_cannot_drive_the_default_errors_to_zero(kernel):
+    y = np.arange(100) + np.random.default_rng(0).standard_normal(100) / 10
+    with pytest.warns(fs.FastSandwichWarning, match="longer than the series"):
+        fit = fs.fit(np.empty((100, 0)), y, vcov=fs.HAC(kernel))
+    assert fit.bandwidth == 100
+    assert fit.se > 3 * fit.model_se

@@ -8,7 +8,7 @@ from fastsandwich._types import Floats
 from fastsandwich.covariance.scores import Known, Scores
 from fastsandwich.covariance.series import Series
 from fastsandwich.covariance.windows import BARTLETT, Kernel
-from fastsandwich.errors import InputError
+from fastsandwich.errors import InputError, warn
 from fastsandwich.kernels.fitting.sweep import Want
 
 RULES = ("auto", "andrews", "newey_west")
@@ -36,6 +36,8 @@ def _slopes(scores: Scores, centred: bool) -> Floats:
         first = constant.argmax()
         ones = columns[first] / means[first]
         columns = np.delete(columns + np.outer(-means if centred else shift, ones), first, axis=0)
+    if model.m == 1:
+        return columns
     blocks = np.kron(np.eye(model.family.predictors), columns)
     slopes = np.zeros((len(blocks) + model.family.ancillary, len(scores.outer())))
     slopes[: len(blocks), : blocks.shape[1]] = blocks
@@ -94,4 +96,12 @@ def choose_bandwidth(rule: str, kernel: Kernel, series: Series, scores: Scores) 
             "cycle; give lags or a bandwidth"
         )
     bandwidth = float(kernel.constant * size**power)
+    # The scores sum to zero, so past the series' length a wider kernel only shrinks the errors.
+    if bandwidth > series.span + 1:
+        warn(
+            f"The {rule!r} bandwidth, {bandwidth:.4g}, is longer than the series"
+            + (", so it was cut to that length" if rule == "auto" else "")
+            + ". The scores look like a trend or a random walk, for which HAC errors are too small."
+        )
+        bandwidth = series.span + 1.0 if rule == "auto" else bandwidth
     return math.floor(bandwidth) + 1.0 if rule == "newey_west" and kernel is BARTLETT else bandwidth

@@ -14,38 +14,34 @@ class Convolution:
     1990). That leaves its frequencies out of order, which a product of two spectra does not mind.
     """
 
-    def __init__(self, weights: Floats, periods: int, threads: int) -> None:
+    def __init__(self, weights: Floats, periods: int) -> None:
         from scipy import fft
 
         length = periods + len(weights)  # so that no lag wraps round
         height = fft.next_fast_len(max(2, math.isqrt(length) // 8), real=True)
         width = fft.next_fast_len(-(-length // height))
-        self._fft, self._threads = fft, threads if length > 2**15 else 1
-        self._folded = np.zeros((height, width))
-        angles = np.outer(
-            np.arange(height // 2 + 1), np.arange(width) * (-2 * np.pi / height / width)
-        )
-        self._twiddles = np.exp(1j * angles)
-        self._folded.ravel()[: len(weights)] = weights
-        self._response = self._transform()
-        self._folded.ravel()[: len(weights)] = 0
+        self._fft, self._shape = fft, (height, width)
+        # Each row of twiddles is the last times the first, which is exact to about height ulps.
+        self._twiddles = np.ones((height // 2 + 1, width), complex)
+        self._twiddles[1:] = np.exp(np.arange(width) * (-2j * np.pi / height / width))
+        np.cumprod(self._twiddles, axis=0, out=self._twiddles)
+        self._response = self._transform(weights, slice(len(weights)))
 
-    def _transform(self) -> Array:
-        spectrum = self._fft.rfft(self._folded, axis=0, workers=self._threads)
+    def _transform(self, values: Floats, where: Array | slice) -> Array:
+        folded = np.zeros(self._shape)
+        folded.ravel()[where] = values
+        spectrum = self._fft.rfft(folded, axis=0)
         spectrum *= self._twiddles
-        return np.asarray(self._fft.fft(spectrum, overwrite_x=True, workers=self._threads))
+        return np.asarray(self._fft.fft(spectrum, overwrite_x=True))
 
     def __call__(self, values: Floats, where: Array | slice) -> Floats:
-        """The filtered series at the periods `where`, which hold `values`; the rest hold zero.
-
-        Every call must name the same periods.
-        """
-        self._folded.ravel()[where] = values
-        spectrum = self._transform()
+        """The filtered series at the periods `where`, which hold `values`; the rest hold zero."""
+        spectrum = self._transform(values, where)
         spectrum *= self._response
-        spectrum = self._fft.ifft(spectrum, overwrite_x=True, workers=self._threads)
-        np.conjugate(spectrum, out=spectrum)  # to divide by the twiddles with no second table
+        # The inverse as a conjugate's forward transform needs no second table of twiddles.
+        spectrum = self._fft.fft(
+            np.conjugate(spectrum, out=spectrum), norm="forward", overwrite_x=True
+        )
         spectrum *= self._twiddles
-        np.conjugate(spectrum, out=spectrum)
-        filtered = self._fft.irfft(spectrum, len(self._folded), axis=0, workers=self._threads)
+        filtered = self._fft.irfft(np.conjugate(spectrum, out=spectrum), self._shape[0], axis=0)
         return np.asarray(filtered.ravel()[where])

@@ -16,6 +16,7 @@ from fastsandwich.covariance.scores import Scores
 from fastsandwich.covariance.sums import cross_products
 from fastsandwich.covariance.windows import Kernel
 from fastsandwich.errors import InputError
+from fastsandwich.kernels.base.mapping import in_blocks, parallel_map
 from fastsandwich.kernels.data.rows import Rows
 from fastsandwich.kernels.families.family import Family
 from fastsandwich.kernels.fitting.model import Model
@@ -31,14 +32,14 @@ MOST_PAIRS = 10**9  # whose weights are computed one by one
 
 def _sort(ticks: Array) -> Array:
     """The rows in the order of their ticks."""
-    n, length = len(ticks), int(ticks.max()) + 1
-    if length <= 3 * n:
-        slots = np.full(length, -1)
-        slots[ticks] = np.arange(n)
-        order = slots if length == n and slots.min() == 0 else slots[slots >= 0]
-        if len(order) == n:
-            return order
-    return np.argsort(ticks)
+    bits = len(ticks).bit_length()
+    if int(ticks.max()).bit_length() + bits > 63:
+        return np.argsort(ticks)
+    keys = ticks.astype(np.int64) << bits  # sorting values is many times faster than argsort
+    keys |= np.arange(len(ticks))
+    keys.sort()
+    keys &= 2**bits - 1
+    return keys
 
 
 def _order_rows(scores: Scores, ticks: Array, repeat: str) -> Array | None:
@@ -129,7 +130,7 @@ class Series:
         """The scores and ticks of the rows in use."""
         used, values = observe(self.model, ["scores"], self.threads)
         ticks = self.ordered_ticks()
-        return (values, ticks) if used.all() else (values[used], ticks[used])
+        return (values, ticks) if used.all() else (values.compress(used, axis=0), ticks[used])
 
     def _pair_by_pair(self, weight: Weight, reach: int) -> Floats:
         """For rows so far apart that a table of the weights would be longer than the work."""
@@ -146,12 +147,17 @@ class Series:
         values, ticks = self.stored()
         places = np.append(0, np.minimum(np.diff(ticks), reach + 1).cumsum())
         periods = int(places[-1]) + 1
-        weights = np.append(0, weight(np.arange(1.0, min(reach + 1, periods))))
-        convolve = Convolution(weights, periods, self.threads)
+        lags = np.arange(1.0, min(reach + 1, periods))
+        weights = in_blocks(lambda block: weight(lags[block]), len(lags), 2**15, self.threads)
+        convolve = Convolution(np.concatenate([[0], *weights]), periods)
         where = slice(periods) if periods == len(ticks) else places
-        values = values.T.copy()
-        # Not by BLAS, whose threads would spin on through the next transforms.
-        return np.column_stack([np.einsum("kt,t->k", values, convolve(v, where)) for v in values])
+
+        def column(j: int) -> Floats:
+            # Not by BLAS, whose threads would spin on through the next transforms.
+            return np.asarray(np.einsum("tk,t->k", values, convolve(values[:, j], where)))
+
+        threads = min(self.threads, 1 + periods // 2**13, 1 + MOST_PERIODS // 4 // periods)
+        return np.column_stack(parallel_map(column, range(values.shape[1]), threads))
 
     def prewhiten(self, scale: Floats) -> tuple["Series", Floats]:
         """The residuals of s_t = A s_(t-1) + e_t by least squares, and the inverse of I - A.
@@ -172,7 +178,13 @@ class Series:
         if len(gaps := np.flatnonzero(np.diff(ticks) > 1)):  # each gap starts with a residual
             values = np.insert(values, gaps + 1, 0, axis=0)
             ticks = np.insert(ticks, gaps + 1, ticks[gaps] + 1)
-        for end in range(len(values), 1, -4096):  # backwards, so that it can work in place
-            start = max(end - 4096, 1)
-            values[start:end] -= values[start - 1 : end - 1] @ A.T
+        step = max(2**17 // len(A) ** 2, 64)
+        before = values[:-1:step].copy()  # the last row of the block before, which changes too
+
+        def subtract(block: slice) -> None:
+            rows = values[1:][block]
+            rows[1:] -= rows[:-1] @ A.T
+            rows[0] -= A @ before[block.start // step]
+
+        in_blocks(subtract, len(values) - 1, step, self.threads if len(values) > 2**15 else 1)
         return Series.of_matrix(values[1:], ticks[1:], self.count - 1, self.threads), recolour

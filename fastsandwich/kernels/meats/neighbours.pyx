@@ -21,11 +21,13 @@ cdef enum:
     LEAF = 16
     QUEUE = 96  # points that wait to be weighed against a leaf
     MOST_TERMS = 30
+    BRANCH = 256  # leaves in one task of building the tree
 
 cdef struct Ball:
     double x, y, z, radius
 
 cdef struct Tree:
+    const double* vectors  # the caller's
     double* points  # for each leaf: LEAF x, LEAF y, LEAF z
     const double* scores
     Py_ssize_t n, k, stride, width
@@ -93,28 +95,35 @@ cdef Ball enclose(const double* points, Py_ssize_t leaves) noexcept nogil:
     return ball
 
 
-cdef void grow(Tree* t, const double* points) noexcept nogil:
-    cdef Py_ssize_t i, axis, level, node, first
-    for i in range(t.leaves * LEAF):
+cdef int plant(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    """Copy in the points of some leaves, and sum their scores."""
+    cdef Tree* t = <Tree*>context
+    cdef Py_ssize_t i, axis
+    for i in range(block * BRANCH * LEAF, min((block + 1) * BRANCH, t.leaves) * LEAF):
         for axis in range(3):
-            point_at(t, i)[axis * LEAF] = points[axis * t.n + min(i, t.n - 1)]
-    for i in range(t.n):
-        add_row(t.scores + i * t.stride, t.sums[0] + i // LEAF * t.width, t.k)
-    for level in range(t.levels):
-        for node in range(((t.leaves - 1) >> level) + 1):
-            first = node << level
-            t.balls[level][node] = enclose(
-                t.points + 3 * LEAF * first, min(<Py_ssize_t>1 << level, t.leaves - first)
-            )
-            if level + 1 < t.levels:
-                add_row(
-                    t.sums[level] + node * t.width, t.sums[level + 1] + node // 2 * t.width, t.k
-                )
+            point_at(t, i)[axis * LEAF] = t.vectors[axis * t.n + min(i, t.n - 1)]
+        if i < t.n:
+            add_row(t.scores + i * t.stride, t.sums[0] + i // LEAF * t.width, t.k)
+    return 0
+
+
+cdef int grow(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    """Make the nodes of the level `levels` that start among some leaves."""
+    cdef Tree* t = <Tree*>context
+    cdef Py_ssize_t node, child, first, level = t.levels, span = <Py_ssize_t>1 << level
+    cdef Py_ssize_t end = min((block + 1) * BRANCH, t.leaves)
+    for node in range((block * BRANCH + span - 1) >> level, (end + span - 1) >> level):
+        first = node << level
+        t.balls[level][node] = enclose(t.points + 3 * LEAF * first, min(span, t.leaves - first))
+        for child in range(2 * node, 2 * node + 2 if level else 0):
+            add_row(t.sums[level - 1] + child * t.width, t.sums[level] + node * t.width, t.k)
+    return 0
 
 
 cdef void taper(const Tree* t, double* values, int count) noexcept nogil:
     """From squared chords to weights that fall with the angle."""
     cdef vec square[4]
+    cdef vec chord[4]
     cdef vec series[4]
     cdef int i, j, term
     if not t.terms:
@@ -123,12 +132,13 @@ cdef void taper(const Tree* t, double* values, int count) noexcept nogil:
         return
     for i in range(0, count // LANES, 4):
         for j in range(4):
-            square[j], series[j] = (<vec*>values)[i + j], splat(0)
-        for term in range(t.terms - 1, -1, -1):
+            square[j], series[j] = (<vec*>values)[i + j], splat(t.series[t.terms - 1])
+            chord[j] = lanes.sqrt(square[j])
+        for term in range(t.terms - 2, -1, -1):
             for j in range(4):
                 series[j] = series[j] * square[j] + t.series[term]
         for j in range(4):
-            (<vec*>values)[i + j] = lanes.maximum(splat(0), 1 - series[j] * lanes.sqrt(square[j]))
+            (<vec*>values)[i + j] = lanes.maximum(splat(0), 1 - series[j] * chord[j])
 
 
 cdef void weigh(const Tree* t, Visit* v, double share) noexcept nogil:
@@ -251,17 +261,16 @@ def neighbour_products(points, scores, double reach, double slope, int threads):
     cdef list memory = []
     cdef Tree* t = <Tree*>allocate(memory, sizeof(Tree))
     cdef Visit* v
-    cdef const double* vectors = <const double*>address(points)
     cdef Py_ssize_t level, k = scores.shape[1], width = whole_vectors(k)
     t.scores, t.n = <const double*>address(scores[0]), len(scores)
-    t.stride = scores.strides[0] // 8
+    t.vectors, t.stride = <const double*>address(points), scores.strides[0] // 8
     t.k, t.width, t.reach, t.slope = k, width, reach, slope
     t.leaves = (t.n + LEAF - 1) // LEAF
-    t.levels = max(1, (<object>(t.leaves - 1)).bit_length())
+    cdef int levels = max(1, (<object>(t.leaves - 1)).bit_length())
     t.points = doubles(memory, 3 * LEAF * t.leaves)
-    for level in range(t.levels):
+    for level in range(levels):
         t.balls[level] = <Ball*>allocate(memory, ((t.leaves >> level) + 1) * sizeof(Ball))
-        t.sums[level] = doubles(memory, ((t.leaves >> level) + 1) * width)
+        t.sums[level] = doubles(memory, ((t.leaves >> level) + 2) * width)
     expand_angle(t)
 
     # The blocks depend on the data alone, so the sum does not depend on the threads.
@@ -276,9 +285,14 @@ def neighbour_products(points, scores, double reach, double slope, int threads):
         v.rows = doubles(memory, LEAF * width)
         v.weights = doubles(memory, (QUEUE + 2 * LEAF) * LEAF)
         v.gathered = doubles(memory, (QUEUE + LEAF) * width)
+    cdef Py_ssize_t branches = (t.leaves + BRANCH - 1) // BRANCH
+    cdef int builders = min(workers, 1 + branches // 4)
     with nogil:
-        grow(t, vectors)
-        status = parallel.run_balanced(add_block, &job, job.blocks, workers)
+        status = parallel.run(plant, t, branches, builders)
+        while t.levels < levels and not status:
+            status = parallel.run(grow, t, branches, builders)
+            t.levels += 1
+        status = status or parallel.run_balanced(add_block, &job, job.blocks, workers)
     parallel.check(status)
     half = products.sum(axis=0)[:, :k]
     return half + half.T

@@ -10,9 +10,11 @@ from libc.string cimport memcpy, memset
 from fastsandwich.kernels.base cimport parallel
 from fastsandwich.kernels.base.buffers cimport address, allocate, doubles
 from fastsandwich.kernels.base.factor cimport Factor
+from fastsandwich.kernels.base.linalg cimport axpy
 from fastsandwich.kernels.base.products cimport Strided, cross, whole_vectors
 from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
 from fastsandwich.kernels.fitting.model cimport Model
+from fastsandwich.kernels.fitting.visit cimport useful_workers
 
 
 cdef enum:
@@ -23,10 +25,12 @@ cdef struct Worker:
     void* factor
     double* sums
     double* matrix
+    Tile* tile
+    double* table
 
 
 cdef int add_tile(void* moments, int worker, Py_ssize_t block) noexcept nogil:
-    (<UnitMoments>moments).add_tile(block * TILE)
+    (<UnitMoments>moments).add_tile(&(<UnitMoments>moments).workers[worker], block * TILE)
     return 0
 
 
@@ -42,8 +46,6 @@ cdef class UnitMoments:
     cdef list memory
     cdef const int32_t* codes
     cdef bint repeated
-    cdef Tile* tile
-    cdef double* row
     cdef double* table  # for each unit: its score, then the lower triangle of its information
     cdef char* free
     cdef Py_ssize_t k, width, units, draws
@@ -58,19 +60,24 @@ cdef class UnitMoments:
         self.model, self.memory, self.codes = model, [], <const int32_t*>address(codes)
         self.k, self.units, self.repeated, self.threads = k, units, repeated, threads
         self.width = whole_vectors(k * (k + 3) // 2)
-        self.table, self.row = doubles(self.memory, units * self.width), doubles(self.memory, k)
-        self.tile, self.free = model.new_tile(self.memory), <char*>allocate(self.memory, k)
+        cdef Py_ssize_t n = model.rows.n, size = units * self.width
+        cdef int adders = min(useful_workers(model, n, threads), 1 + n // (16 * units))
+        self.table, self.free = doubles(self.memory, adders * size), <char*>allocate(self.memory, k)
         memset(self.free, 1, k)
         self.workers = <Worker*>allocate(self.memory, threads * sizeof(Worker))
         for worker in range(threads):
             factor = Factor(k)
             self.memory.append(factor)
             self.workers[worker] = Worker(
-                <void*>factor, doubles(self.memory, GROUP * self.width), doubles(self.memory, k * k)
+                <void*>factor, doubles(self.memory, GROUP * self.width),
+                doubles(self.memory, k * k), model.new_tile(self.memory),
+                self.table + worker % adders * size,
             )
         with nogil:
-            status = parallel.run(add_tile, <void*>self, (model.rows.n + TILE - 1) // TILE, 1)
+            status = parallel.run(add_tile, <void*>self, (n + TILE - 1) // TILE, adders)
         parallel.check(status)
+        for worker in range(1, adders):
+            axpy(1, self.workers[worker].table, self.table, size)
 
     def __call__(self, counts):
         """For each row of counts, the change in the working parameters; NaN if near singular."""
@@ -85,11 +92,11 @@ cdef class UnitMoments:
         parallel.check(status)
         return changes
 
-    cdef void add_tile(self, Py_ssize_t start) noexcept nogil:
-        cdef Tile* tile = self.tile
+    cdef void add_tile(self, Worker* worker, Py_ssize_t start) noexcept nogil:
+        cdef Tile* tile = worker.tile
         cdef Py_ssize_t i, a, b, k
         cdef double* out
-        cdef double* x = self.row
+        cdef double* x = worker.matrix
         cdef double f, weighted
         self.model.load(tile, start)
         self.model.evaluate(tile)
@@ -99,7 +106,7 @@ cdef class UnitMoments:
                 if self.model.free[a]:
                     x[k] = tile.x[a * LD + i]
                     k += 1
-            out = self.table + self.codes[tile.row[i]] * self.width
+            out = worker.table + self.codes[tile.row[i]] * self.width
             weighted = f * tile.u[i]
             for a in range(k):
                 out[a] += weighted * x[a]
