@@ -36,6 +36,20 @@ def crossed(ways: Sequence[Labels]) -> Labels:
     return Labels(codes, np.arange(cells))
 
 
+def argsort(keys: Array, threads: int) -> Array:
+    """The stable order of integers that are not negative: a radix sort, on every thread."""
+    if len(keys) < 2048:
+        return keys.argsort(kind="stable")
+    bits, order = int(keys.max()).bit_length() or 1, None
+    passes = -(-bits // min(len(keys).bit_length() + 2, 24))
+    width = -(-bits // passes)
+    for shift in range(0, bits, width):
+        digits = (keys >> shift if shift else keys).astype(np.int32)
+        digits &= 2**width - 1
+        order, _ = sort_rows(digits, 2**width, order, threads)
+    return np.arange(len(keys)) if order is None else order
+
+
 @dataclass(frozen=True)
 class Runs:
     """A model over rows in order of cluster. Cluster r is at the positions starts[r:r + 2]."""

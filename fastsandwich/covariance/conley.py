@@ -9,12 +9,13 @@ import numpy as np
 
 from fastsandwich._types import Floats
 from fastsandwich.covariance.base import Estimator, Meat, is_number, residual_factor
+from fastsandwich.covariance.cells import argsort
 from fastsandwich.covariance.scores import Order, Scores
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import InputError, choose
 from fastsandwich.kernels.meats.neighbours import neighbour_products
-from fastsandwich.kernels.meats.places import find_sites, unit_vectors
+from fastsandwich.kernels.meats.places import find_sites, hilbert_keys, unit_vectors
 
 EARTH_RADIUS_KM = 6371.0
 
@@ -64,7 +65,8 @@ class Conley(Estimator):
     def bind(self, inputs: Inputs) -> Self:
         lat, lon = _degrees(inputs, "lat", self.lat, 90), _degrees(inputs, "lon", self.lon, 360)
         bound = type(self)(lat, lon, self.cutoff_km, self.kernel)
-        object.__setattr__(bound, "_sites", Labels(*find_sites(lat, lon, inputs.threads)))
+        order = argsort(hilbert_keys(lat, lon, inputs.threads), inputs.threads)
+        object.__setattr__(bound, "_sites", Labels(*find_sites(lat, lon, order)))
         return bound
 
     def order(self) -> Order:

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from fastsandwich._types import Array, Floats
+from fastsandwich.covariance.cells import argsort
 from fastsandwich.covariance.convolution import Convolution
 from fastsandwich.covariance.scores import Scores
 from fastsandwich.covariance.sums import cross_products
@@ -30,23 +31,11 @@ MOST_PERIODS = 10**8  # to transform, if most of them are empty
 MOST_PAIRS = 10**9  # whose weights are computed one by one
 
 
-def _sort(ticks: Array) -> Array:
-    """The rows in the order of their ticks."""
-    bits = len(ticks).bit_length()
-    if int(ticks.max()).bit_length() + bits > 63:
-        return np.argsort(ticks)
-    keys = ticks.astype(np.int64) << bits  # sorting values is many times faster than argsort
-    keys |= np.arange(len(ticks))
-    keys.sort()
-    keys &= 2**bits - 1
-    return keys
-
-
 def _order_rows(scores: Scores, ticks: Array, repeat: str) -> Array | None:
     """Rows whose ticks rise strictly, among them all those in use; None if all do already."""
     if (ticks[1:] > ticks[:-1]).all():
         return None
-    order = _sort(ticks)
+    order = argsort(ticks, scores.threads)
     if np.diff(ticks[order]).all():
         return order
     order = order[scores.observe()[0][order]]
@@ -77,7 +66,7 @@ class Series:
     @classmethod
     def of_matrix(cls, matrix: Floats, ticks: Array, count: int, threads: int) -> Self:
         """A row of scores for each of these distinct ticks."""
-        order = None if (ticks[1:] > ticks[:-1]).all() else _sort(ticks)
+        order = None if (ticks[1:] > ticks[:-1]).all() else argsort(ticks, threads)
         model = Model(Rows(matrix, {}, len(matrix), order), Family(), False)
         return cls(model, order, ticks, cross_products(matrix, threads), count, threads)
 

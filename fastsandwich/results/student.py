@@ -26,4 +26,4 @@ def critical_value(level: float, df: Floats | float) -> Floats:
 
     check_level(level)
     tail = (1 - level) / 2
-    return -np.where(np.isinf(df), ndtri(tail), stdtrit(df, tail))
+    return np.asarray(-np.where(np.isinf(df), ndtri(tail), stdtrit(df, tail)))

@@ -12,13 +12,13 @@ from fastsandwich.kernels.base.buffers cimport address
 
 cdef enum:
     BLOCK = 512
+    BITS = 30  # of each axis
 
 cdef struct Job:
     const double* lat
     const double* lon
     Py_ssize_t n
     double south, west, north_scale, east_scale
-    int bits  # of each axis
     uint64_t* keys
     double* points
 
@@ -30,8 +30,7 @@ cdef int run(parallel.Task task, Job* job, int threads) except -1:
     return parallel.check(status)
 
 
-cdef int hilbert_keys(void* context, int worker, Py_ssize_t block) noexcept nogil:
-    """Each point's distance along Hilbert's curve in the high bits, and its row in the low."""
+cdef int follow_curve(void* context, int worker, Py_ssize_t block) noexcept nogil:
     cdef Job job = (<Job*>context)[0]
     cdef Py_ssize_t i, start = block * BLOCK, count = min(<Py_ssize_t>BLOCK, job.n - start)
     cdef uint32_t x[BLOCK]
@@ -43,7 +42,7 @@ cdef int hilbert_keys(void* context, int worker, Py_ssize_t block) noexcept nogi
         x[i] = <int32_t>((job.lon[start + i] - job.west) * job.east_scale)
         y[i] = <int32_t>((job.lat[start + i] - job.south) * job.north_scale)
         keys[i] = 0
-    for bit in range(job.bits - 1, -1, -1):
+    for bit in range(BITS - 1, -1, -1):
         for i in range(count):
             east, north = (x[i] >> bit) & 1, (y[i] >> bit) & 1
             keys[i] = (keys[i] << 2) | ((3 * east) ^ north)
@@ -51,44 +50,42 @@ cdef int hilbert_keys(void* context, int worker, Py_ssize_t block) noexcept nogi
             turn = (x[i] ^ y[i] ^ (0 - east)) & (north - 1)
             x[i] ^= turn
             y[i] ^= turn
-    for i in range(count):
-        keys[i] = (keys[i] << (64 - 2 * job.bits)) | <uint64_t>(start + i)
     return 0
 
 
-def find_sites(lat, lon, int threads):
-    """Each row's site (int32), and a row for each site. Coordinates are finite float64 degrees.
-
-    Rows at one place share a site, unless a row from a hair's breadth away comes between them.
-    """
-    cdef Py_ssize_t i, n = len(lat), count = 0
-    cdef int64_t row, previous = 0
+def hilbert_keys(lat, lon, int threads):
+    """Each point's distance along Hilbert's curve. Coordinates are finite float64 degrees."""
     cdef Job job
-    job.lat, job.lon, job.n = <const double*>address(lat), <const double*>address(lon), n
-    job.bits = min(30, (64 - len(lat).bit_length()) // 2)
+    job.lat, job.lon, job.n = <const double*>address(lat), <const double*>address(lon), len(lat)
     job.south, job.west = lat.min(), lon.min()
     cdef double north = lat.max(), east = lon.max()
     cdef double narrowing = max(cos((north + job.south) * (M_PI / 360)), 0.1)
     cdef double extent = max(north - job.south, (east - job.west) * narrowing, 1e-100)
-    job.north_scale = ((1 << job.bits) - 1) / extent
+    job.north_scale = ((1 << BITS) - 1) / extent
     job.east_scale = job.north_scale * narrowing
-    keys, codes = np.empty(n, np.uint64), np.empty(n, np.int32)
+    keys = np.empty(job.n, np.int64)
     job.keys = <uint64_t*>address(keys)
-    run(hilbert_keys, &job, threads)
-    keys.sort()
-    cdef uint64_t low_bits = (<uint64_t>1 << (64 - 2 * job.bits)) - 1, key, last = 0
+    run(follow_curve, &job, threads)
+    return keys
+
+
+def find_sites(lat, lon, order):
+    """Each row's site (int32), and a row for each site. A site is a run of `order` at one place."""
+    cdef const double* north = <const double*>address(lat)
+    cdef const double* east = <const double*>address(lon)
+    cdef Py_ssize_t i, n = len(lat), count = 0
+    codes, firsts = np.empty(n, np.int32), np.empty(n, np.int64)
+    cdef const int64_t* rows = <const int64_t*>address(order)
+    cdef int64_t* first = <int64_t*>address(firsts)
     cdef int32_t* out = <int32_t*>address(codes)
     with nogil:
         for i in range(n):
-            key = job.keys[i]
-            row = key & low_bits
-            if not count or (key ^ last) > low_bits or (
-                job.lat[row] != job.lat[previous] or job.lon[row] != job.lon[previous]
-            ):
-                job.keys[count] = row
-                count += 1
-            out[row], previous, last = count - 1, row, key
-    return codes, keys[:count].view(np.int64)
+            first[count] = rows[i]
+            count += not i or (
+                north[rows[i]] != north[rows[i - 1]] or east[rows[i]] != east[rows[i - 1]]
+            )
+            out[rows[i]] = count - 1
+    return codes, firsts[:count]
 
 
 cdef int to_vectors(void* context, int worker, Py_ssize_t block) noexcept nogil:

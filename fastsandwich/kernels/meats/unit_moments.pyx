@@ -56,7 +56,7 @@ cdef class UnitMoments:
 
     def __init__(self, Model model not None, codes, Py_ssize_t units, bint repeated, int threads):
         cdef Py_ssize_t k = model.rank()
-        cdef int status
+        cdef int worker, status
         self.model, self.memory, self.codes = model, [], <const int32_t*>address(codes)
         self.k, self.units, self.repeated, self.threads = k, units, repeated, threads
         self.width = whole_vectors(k * (k + 3) // 2)
