@@ -141,12 +141,15 @@ def test_the_order_of_levels():
 
 def test_chunked_columns():
     table = make(9000)
-    parts = [table[a:b] for a, b in [(0, 1), (1, 1), (1, 3001), (3001, 3050), (3050, 9000)]]
+    whole = pa.Table.from_pandas(table)
+    parts = [whole[a:b] for a, b in [(0, 1), (1, 1), (1, 3001), (3001, 3050), (3050, 9000)]]
     formula = "y ~ x*a + x:z + w"
     expected = fs.fit(formula, table, family="poisson")
+    arrow = pa.concat_tables(parts)
     for chunked in (
-        pa.concat_tables(pa.Table.from_pandas(part, preserve_index=False) for part in parts),
-        pl.concat(map(pl.from_pandas, parts), rechunk=False),
+        arrow,
+        arrow.to_pandas(types_mapper=pd.ArrowDtype),
+        pl.concat(map(pl.from_arrow, parts), rechunk=False),
     ):
         fit = fs.fit(formula, chunked, family="poisson")
         same(fit, expected)
@@ -299,3 +302,32 @@ def test_bad_formulas(formula, message):
     )
     with pytest.raises(fs.InputError, match=message):
         fs.fit(formula, table)
+
+
+def test_a_dictionarys_columns_must_line_up():
+    for x, message in [(DATA.x[:100], "100 rows"), (DATA.x[::-1], "index of column 'x'")]:
+        with pytest.raises(fs.InputError, match=message):
+            fs.fit("y ~ x", {"y": DATA.y, "x": x})
+
+
+def test_large_integers_beside_a_nan_stay_apart():
+    g = [np.nan, *(DATA.g[1:] + 2**60).tolist()]
+    options = {"vcov": fs.Cluster("g"), "missing": "drop"}
+    fit = fs.fit("y ~ x", {"y": DATA.y, "x": DATA.x, "g": g}, **options)
+    same(fit, fs.fit("y ~ x", DATA[1:], **options))
+    with pytest.warns(fs.FastSandwichWarning, match="integers round to the same"):
+        fs.fit("y ~ x", DATA.assign(g=DATA.g + 2.0**54), **options)
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "arrow"])
+def test_times_keep_their_zone_and_their_nanoseconds(kind):
+    t = pd.Timestamp("2021-06-01", tz="Asia/Tokyo") + pd.to_timedelta(DATA.g % 24, "h")
+    table = KINDS[kind](DATA.assign(t=t, fine=pd.to_datetime(DATA.k, unit="ns")))
+    same(fs.fit("y ~ I(t.dt.hour)", table), fs.fit(DATA.g % 24, DATA.y))
+    same(fs.fit("y ~ C(fine)", table), fs.fit("y ~ C(k)", DATA))
+
+
+def test_arrow_decimals_and_dates():
+    day = pa.array(365 * DATA.g + 100, pa.int32()).cast(pa.date32())
+    table = pa.table({"y": DATA.y, "k": pa.array(DATA.k).cast(pa.decimal128(22, 2)), "day": day})
+    same(fs.fit("y ~ k + I(day.dt.year - 1970)", table), fs.fit("y ~ k + g", DATA))

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from support.streams import COVARIANCES, assert_same, panel
 
 import fastsandwich as fs
-from fastsandwich.streams import delimited, files, start, text
+from fastsandwich.streams import delimited, fitting, parquet, start, text
 
 DATA = panel()
 FORMULA = "count ~ scale(x)*region + center(log(z))"
@@ -23,6 +23,7 @@ FORMULA = "count ~ scale(x)*region + center(log(z))"
 def small_batches(monkeypatch):
     """So that little tables take the paths of large ones."""
     monkeypatch.setattr("fastsandwich.streams.source.BATCH", 256)
+    monkeypatch.setattr(fitting, "SAMPLED_PARTS", 2)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 8000)
     monkeypatch.setattr(text, "HELD_BYTES", 30_000)
     monkeypatch.setattr(start, "MOST_VALUES", 4000)
@@ -79,7 +80,7 @@ def test_every_source(source, folder):
 
 
 def test_a_huge_row_group_is_read_in_batches(folder, monkeypatch):
-    monkeypatch.setattr(files, "LONGEST_PART", 500)
+    monkeypatch.setattr(parquet, "LONGEST_PART", 500)
     assert_same(fs.fit(FORMULA, f"{folder}/part*.parquet"), fs.fit(FORMULA, DATA))
 
 
@@ -253,6 +254,30 @@ def test_changed_data(folder):
     for fit in fits:
         with pytest.raises(fs.InputError, match="changed"):
             fit.with_vcov("HC3")
+
+
+def test_every_pass_must_give_the_same_rows_in_any_order():
+    class Query:
+        def __init__(self, noise):
+            self.rng, self.noise = np.random.default_rng(0), noise
+
+        def __iter__(self):
+            table = DATA.sample(frac=1, random_state=self.rng)
+            return iter(split(table.assign(x=table.x + self.noise * self.rng.random(3000))))
+
+    options = {"vcov": fs.Cluster("firm"), "weights": "w"}
+    assert_same(*(fs.fit("y ~ x + region", data, **options) for data in (Query(0), DATA)))
+    with pytest.raises(fs.InputError, match="changed"):
+        fs.fit("y ~ x", Query(0.01))
+
+
+def test_labels_must_have_one_type_in_every_batch():
+    first, second = DATA[:1500], DATA[1500:]
+    for formula, vcov in [("y ~ x", fs.Cluster("year")), ("y ~ C(year)", "HC1")]:
+        fit = fs.fit(formula, [first, second.astype({"year": float})], vcov=vcov)
+        assert_same(fit, fs.fit(formula, DATA, vcov=vcov))
+        with pytest.raises(fs.InputError, match="one type"):
+            fs.fit(formula, [first, second.astype({"year": str})], vcov=vcov)
 
 
 def test_a_bad_value_is_placed_in_its_file(folder):

@@ -9,6 +9,7 @@ from fastsandwich._types import Array
 from fastsandwich.data.expansion import Piece, expand
 from fastsandwich.errors import InputError
 
+SMALL = 1 << 16  # values of a frame, which take less time to copy than its columns to list
 WIDEST = 10_000  # columns; the sums of a pass are several matrices of their number squared
 
 
@@ -42,18 +43,35 @@ def unwrapped(values: Any) -> Any:
     return values
 
 
-def _series_to_numpy(name: str, series: Any) -> Any:
-    dtype = series.dtype
-    if library(series) == "polars":
-        if not (dtype.is_numeric() or dtype.to_python() is bool):
-            raise InputError(f"{name} must be numeric, but has type {dtype}")
-        plain = not (dtype.is_decimal() or series.null_count())
-        return (series if plain else series.cast(float)).to_numpy()
-    if isinstance(dtype, np.dtype):
-        return series.to_numpy()
-    if dtype.kind not in "biuf":
+def column_labels(table: Any) -> list[Any] | None:
+    """The labels of a pandas, Polars or Arrow table's columns; None for anything else."""
+    source = library(table)
+    if source in ("", "numpy") or not hasattr(type(table), "columns"):
+        return None
+    return list(table.column_names if source == "pyarrow" else table.columns)
+
+
+def _column_to_numpy(name: str, column: Any) -> Any:
+    """A pandas, Polars or Arrow column. It is converted to floats if it has nulls."""
+    source = library(column := unwrapped(column))
+    if source == "pyarrow":
+        from pyarrow import types
+
+        boxed = types.is_decimal(column.type) or column.type == "bool" and column.null_count
+        return column.cast("double") if boxed else column
+    dtype = column.dtype
+    if source == "polars" and (dtype.is_numeric() or dtype.to_python() is bool):
+        boxed = dtype.is_decimal() or column.null_count()
+        return (column.cast(float) if boxed else column).to_numpy()
+    if source == "pandas" and dtype.kind in "biuf":
+        return (
+            column.to_numpy(float, na_value=np.nan)
+            if column.isna().any()
+            else column.to_numpy(dtype.type)
+        )
+    if source != "numpy":
         raise InputError(f"{name} must be numeric, but has type {dtype}")
-    return series.to_numpy(dtype=float, na_value=np.nan)
+    return column
 
 
 def _objects_to_floats(name: str, array: Array) -> Array:
@@ -74,8 +92,8 @@ def _objects_to_floats(name: str, array: Array) -> Array:
 def as_numbers(name: str, values: Any) -> Array:
     """A real array, copied only if the kernels cannot read its type. Missing values become NaN."""
     if type(values) is not np.ndarray:
-        if library(values) in ("pandas", "polars") and hasattr(values, "dtype"):
-            values = _series_to_numpy(name, values)
+        if library(values) not in ("", "numpy") and not hasattr(type(values), "columns"):
+            values = _column_to_numpy(name, values)
         elif getattr(values, "mask", None) is not None and isinstance(values, np.ndarray):
             values = np.ma.filled(values.astype(float), np.nan)
         try:
@@ -105,7 +123,7 @@ def as_vector(name: str, values: Any) -> Array:
 
 def chunked(values: Any) -> Piece | None:
     """A large float64 column of Arrow or Polars, if it is in chunks that can be read in place."""
-    source = library(values)
+    source = library(values := unwrapped(values))
     chunks: list[Any] = []
     if source == "pyarrow" and values.type == "double" and not values.null_count:
         chunks = getattr(values, "chunks", [])
@@ -130,6 +148,20 @@ def _compress(name: str, X: Any) -> Compressed:
     return Compressed(starts, columns, values, matrix.shape[1])
 
 
+def _frame_columns(X: Any, labels: list[Any], name: str, chunks: bool) -> Any:
+    if library(X) != "pandas":
+        columns = [X[label] for label in labels]
+    elif X.size <= SMALL and all(isinstance(t, np.dtype) and t.kind in "biuf" for t in X.dtypes):
+        return list(as_numbers(name, X.to_numpy(float)).T)
+    else:
+        columns = [column for _, column in X.items()]
+    pieces = (
+        chunks and chunked(column) or Piece([as_vector(f"{name} column {str(label)!r}", column)])
+        for label, column in zip(labels, columns, strict=True)
+    )
+    return expand([(piece,) for piece in pieces])
+
+
 def as_design(X: Any, name: str = "X", chunks: bool = False) -> tuple[Any, list[str], int]:
     """A matrix, a frame's columns or a `Compressed`, with the names and the number of rows.
 
@@ -144,20 +176,12 @@ def as_design(X: Any, name: str = "X", chunks: bool = False) -> tuple[Any, list[
     if hasattr(type(X), "tocsr"):
         compressed = _compress(name, X)
         return compressed, [f"x{j}" for j in range(compressed.width)], shape[0]
-    source = "numpy" if type(X) is np.ndarray else library(X)
-    if source in ("pandas", "polars", "pyarrow") and hasattr(X, "columns"):
-        labels = X.column_names if source == "pyarrow" else X.columns
+    if type(X) is not np.ndarray and (labels := column_labels(X)) is not None:
         names = [str(label) for label in labels]
         if len(set(names)) < len(names):
             repeated = next(label for label in names if names.count(label) > 1)
             raise InputError(f"{name} has more than one column named {repeated!r}")
-        series = [s for _, s in X.items()] if source == "pandas" else [X[c] for c in labels]
-        pairs = zip(names, series, strict=True)
-        pieces = [
-            (chunks and chunked(s)) or Piece([as_vector(f"{name} column {c!r}", s)])
-            for c, s in pairs
-        ]
-        return expand([(piece,) for piece in pieces]), names, len(X)
+        return _frame_columns(X, labels, name, chunks), names, len(X)
     matrix = as_numbers(name, X)
     if matrix.ndim == 1:
         label = getattr(X, "name", None)

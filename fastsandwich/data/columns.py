@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from fastsandwich._types import Array
-from fastsandwich.data.arrays import as_design, as_vector, library
+from fastsandwich.data.arrays import as_design, as_vector, column_labels
 from fastsandwich.errors import InputError
 
 
@@ -15,16 +15,6 @@ class Reader(Protocol):
     def __call__(self, new: Any, offset: Any) -> tuple[Any, int, Any]: ...
 
 
-def _labels(table: Any) -> dict[str, Any] | None:
-    """A frame's or dict's column labels by name; None for anything else."""
-    if isinstance(table, dict):
-        return {str(label): label for label in table}
-    if library(table) in ("pandas", "polars", "pyarrow") and hasattr(table, "columns"):
-        labels = table.column_names if library(table) == "pyarrow" else table.columns
-        return {str(label): label for label in labels}
-    return None
-
-
 @dataclass(frozen=True)
 class Columns:
     """The reader for a fit to an array or frame. Frames are matched by name, arrays by position."""
@@ -33,8 +23,9 @@ class Columns:
     named: bool  # the names are the user's own
 
     def __call__(self, new: Any, offset: Any) -> tuple[Array | list[Array], int, Any]:
-        labels = _labels(new)
-        if labels is not None and self.names and (self.named or isinstance(new, dict)):
+        given = list(new) if isinstance(new, dict) else column_labels(new) if self.named else None
+        if given is not None and self.names:
+            labels = {str(label): label for label in given}
             if absent := [name for name in self.names if name not in labels]:
                 raise InputError(f"new lacks the fit's columns {', '.join(map(repr, absent))}")
             columns = [as_vector(f"new column {c!r}", new[labels[c]]) for c in self.names]

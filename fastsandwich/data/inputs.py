@@ -8,10 +8,27 @@ import numpy as np
 from fastsandwich._types import Array
 from fastsandwich.data.arrays import as_vector, library
 from fastsandwich.data.labels import Labels, encode
-from fastsandwich.errors import InputError
+from fastsandwich.errors import InputError, warn
 
 
-class Inputs:
+class Indexes:
+    """Rows are matched by position, so pandas indexes that disagree are a mistake."""
+
+    _first: tuple[str, Any] | None = None
+
+    def align(self, name: str, values: Any) -> None:
+        if type(values) is np.ndarray or library(values) != "pandas" or not hasattr(values, "iloc"):
+            return
+        if self._first is None:
+            self._first = name, values.index
+        elif not values.index.equals(self._first[1]):
+            raise InputError(
+                f"the index of {name} differs from that of {self._first[0]}; "
+                "align them with .reindex, or pass .to_numpy() to match rows by position"
+            )
+
+
+class Inputs(Indexes):
     """Takes in each per-row argument. `lookup` turns a column name into its values.
 
     While `dropping`, a missing value clears its row in `keep`. Otherwise it is an error, unless
@@ -30,7 +47,6 @@ class Inputs:
         self.length, self.threads, self.dropping = length, threads, dropping
         self.lookup, self.source = lookup, source
         self.keep: Array | None = None
-        self._index: tuple[str, Any] | None = None
 
     def column(self, name: str, values: Any) -> Any:
         """`values`, or the column that it names, once it is known to line up with the rest."""
@@ -50,18 +66,6 @@ class Inputs:
         self.align(name, values)
         return values
 
-    def align(self, name: str, values: Any) -> None:
-        """Rows are matched by position, so pandas indexes that disagree are a mistake."""
-        if type(values) is np.ndarray or library(values) != "pandas" or not hasattr(values, "iloc"):
-            return
-        if self._index is None:
-            self._index = name, values.index
-        elif not values.index.equals(self._index[1]):
-            raise InputError(
-                f"the index of {name} differs from that of {self._index[0]}; "
-                "align them with .reindex, or pass .to_numpy() to match rows by position"
-            )
-
     def numbers(self, name: str, values: Any, *, check: bool = True) -> Array:
         """A real vector. `check=False` leaves bad values for the pass over the rows to find."""
         array = as_vector(name, self.column(name, values))
@@ -73,6 +77,11 @@ class Inputs:
 
     def labels(self, name: str, values: Any) -> Labels:
         labels = encode(name, self.column(name, values), self.threads)
+        if labels.stored.dtype.kind == "f" and _may_be_rounded(labels.stored):
+            warn(
+                f"{name} holds floats so large that different integers round to the same one; "
+                "if these are identifiers, read them as integers or text"
+            )
         if labels.incomplete:
             self.missing(name, labels.codes < 0)
         return labels
@@ -89,6 +98,11 @@ class Inputs:
         """The first row in `mask` that has not been dropped."""
         mask = mask if self.keep is None else mask & self.keep
         return int(mask.argmax()) if mask.any() else None
+
+
+def _may_be_rounded(levels: Array) -> bool:
+    largest = float(max(levels.max(initial=0), -levels.min(initial=0)))
+    return 2.0 ** (np.finfo(levels.dtype).nmant + 1) < largest <= 2.0**64
 
 
 def missing_value(name: str, row: int) -> InputError:

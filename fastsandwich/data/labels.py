@@ -1,8 +1,9 @@
 """Labels of any type as dense integer codes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -225,6 +226,26 @@ def _from_numpy(name: str, values: Any, threads: int) -> Labels:
 
 
 _READERS = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}
+
+
+def require_one_type(levels: Iterable[Any]) -> None:
+    """Given a label from each batch: 12 in one would not be matched with "12" in another."""
+    kinds = {}
+    for level in levels:
+        kind = (
+            Number
+            if isinstance(level, Number | np.bool_)
+            else str
+            if isinstance(level, str)
+            else type(level)
+        )
+        kinds[kind, getattr(level, "tzinfo", None) is None] = level
+    if len(kinds) > 1:
+        one, other, *_ = kinds.values()
+        raise InputError(
+            f"a column has labels such as {one!r} in one batch or file and {other!r} in another; "
+            "give it one type in all of them"
+        )
 
 
 def encode(name: str, values: Any, threads: int = 1) -> Labels:

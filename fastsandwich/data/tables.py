@@ -1,7 +1,7 @@
 """Named columns of a pandas, Polars or Arrow table, and what kind of values each holds."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from difflib import get_close_matches
 from numbers import Number
 from typing import Any
@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from fastsandwich._types import Array
-from fastsandwich.data.arrays import as_vector, chunked, library
+from fastsandwich.data.arrays import as_vector, chunked, column_labels, library, unwrapped
 from fastsandwich.data.expansion import Piece
-from fastsandwich.data.labels import encode
+from fastsandwich.data.inputs import Indexes
+from fastsandwich.data.labels import Labels, encode
 from fastsandwich.data.text import TextError, is_decimal, worst_text
 from fastsandwich.errors import InputError
 
@@ -35,20 +36,33 @@ def unknown_column(name: str, names: Sequence[str]) -> InputError:
     return InputError(f"the data have no column {name!r}; {hint}")
 
 
+def _is_single(values: Any) -> bool:
+    scalar = isinstance(values, str | bytes) or getattr(values, "ndim", None) == 0
+    return scalar or not isinstance(values, Sized)
+
+
+def _length(values: Any) -> int:
+    return 1 if _is_single(values) else len(values)
+
+
+def _as_array(values: Any) -> Array:
+    """Beside a NaN, NumPy would round large integers; beside words, make a word of it."""
+    array = np.atleast_1d(values)
+    rounded = array.dtype.kind == "f" and (np.abs(array) >= 2**53).any()
+    return np.array(values, object, ndmin=1) if rounded or array.dtype.kind == "U" else array
+
+
 class Table:
     """A view of the caller's table. Columns come in the table's own library's type."""
 
     def __init__(self, data: Any) -> None:
-        source = library(data)
-        if source == "pyarrow":
-            keys = data.column_names
-        elif source == "numpy":
-            keys = data.dtype.names
-        else:
-            keys = list(data.columns if source else data)
-        self.data, self.names = data, [str(key) for key in keys]
+        self.data, self._loose = data, isinstance(data, Mapping)
+        if (keys := column_labels(data)) is None:
+            keys = list(data if self._loose else data.dtype.names)
+        self.names = [str(key) for key in keys]
         self._keys, self._counts = dict(zip(self.names, keys, strict=True)), Counter(self.names)
-        self.length = len(data) if source else max(map(np.size, data.values()), default=0)
+        self.length = max(map(_length, data.values()), default=0) if self._loose else len(data)
+        self._indexes = Indexes()
 
     def __contains__(self, name: str) -> bool:
         return name in self._keys
@@ -59,11 +73,13 @@ class Table:
         if self._counts[name] > 1:
             raise InputError(f"the data have more than one column named {name!r}")
         values = self.data[self._keys[name]]
-        if not library(values):
-            array = np.atleast_1d(values)  # which would turn a NaN among words into a word
-            values = np.array(values, object, ndmin=1) if array.dtype.kind == "U" else array
-        if type(values) is np.ndarray and values.shape[:1] != (self.length,):
-            raise InputError(f"column {name!r} has {values.size} rows, but others {self.length}")
+        if self._loose:  # nothing has held a dictionary's columns to one length or order
+            values = values if library(values) and not _is_single(values) else _as_array(values)
+            if len(values) != self.length:
+                raise InputError(
+                    f"column {name!r} has {len(values)} rows, but others {self.length}"
+                )
+            self._indexes.align(f"column {name!r}", values)
         return values
 
     def declared_order(self, name: str) -> list[Any] | None:
@@ -96,7 +112,7 @@ def common_order(orders: Iterable[list[Any] | None]) -> list[Any] | None:
 
 def kind(values: Any) -> str:
     """One of "number", "text" (any Python objects too), "category" and "other"."""
-    source = library(values)
+    source = library(values := unwrapped(values))
     if source == "pyarrow":
         from pyarrow import types as t
 
@@ -128,7 +144,7 @@ def all_numbers(levels: Array) -> bool:
 
 def numbers(name: str, values: Any) -> Array:
     """A column as a real vector. The error for text names a value."""
-    if kind(values) in ("text", "category"):
+    if isinstance(values, Labels) or kind(values) in ("text", "category"):
         labels = encode(f"column {name!r}", values)
         if not all_numbers(labels.levels):
             text = worst_text(labels.levels)
@@ -141,3 +157,25 @@ def numbers(name: str, values: Any) -> Array:
 def numeric_piece(name: str, values: Any) -> Piece:
     """As `numbers`, but a large float64 column in chunks stays where it is."""
     return chunked(values) or Piece([numbers(name, values)])
+
+
+def as_series(name: str, values: Any, wide: bool) -> Any:
+    """A column as a pandas series, in a type that will not overflow: floats, if `wide`."""
+    import pandas as pd
+
+    source, held = library(values), kind(values)
+    if held == "number":
+        array = numbers(name, values)
+        if array.dtype.kind != "b":
+            exact = array.dtype.kind in "iu" and array.dtype != np.uint64 and not wide
+            array = array.astype(np.int64 if exact else float, copy=False)
+        return pd.Series(array, copy=False, name=name)
+    if source == "pandas":
+        return values.reset_index(drop=True)
+    if source == "pyarrow" and held != "category":
+        return values.to_pandas(date_as_object=False)
+    if held != "other":
+        labels = encode(name, values)
+        return pd.Series(pd.Series(labels.levels).array.take(labels.codes, allow_fill=True))
+    series, zone = pd.Series(np.asarray(values)), getattr(values.dtype, "time_zone", None)
+    return series.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else series

@@ -12,12 +12,13 @@ from fastsandwich._types import Array, Floats
 from fastsandwich.config import thread_count
 from fastsandwich.data import tables
 from fastsandwich.data.expansion import Expansion, Piece, expand
-from fastsandwich.data.labels import Labels
+from fastsandwich.data.labels import Labels, require_one_type
 from fastsandwich.data.tables import Table
 from fastsandwich.data.text import refuse_spoilt_numbers
 from fastsandwich.errors import InputError
-from fastsandwich.formulas.evaluation import Categories, Evaluator, Numbers, Value
+from fastsandwich.formulas.evaluation import Evaluator
 from fastsandwich.formulas.parsing import Factor, Formula, structure
+from fastsandwich.formulas.values import Categories, Numbers, Value
 
 MOST_COLUMNS = 2000  # that categories may make; a pass costs their square
 
@@ -46,14 +47,15 @@ class Levels:
         labels = value.labels
         levels, rows = labels.levels, len(labels)
         if keep is not None:
-            codes = labels.codes[keep]
-            levels, rows = levels[np.bincount(codes, minlength=len(levels)) > 0], len(codes)
+            levels, rows = levels[_occurring(labels, keep)], int(np.count_nonzero(keep))
         found = dict.fromkeys(as_keys(levels[: MOST_COLUMNS + 1]))
         self = cls(name, found, rows, value.order, value.inferred, value.contrasts, value.fixed)
         self._limit(levels)
         return self
 
     def __add__(self, other: "Levels") -> "Levels":
+        if not self.inferred:
+            require_one_type(next(iter(own.found)) for own in (self, other) if own.found)
         found, order = self.found | other.found, tables.common_order([self.order, other.order])
         self._limit(list(found))
         return replace(self, found=found, rows=self.rows + other.rows, order=order)
@@ -82,9 +84,22 @@ class Levels:
             return sorted(found, key=str)
 
 
+def _occurring(labels: Labels, keep: Array) -> Array:
+    """A mask of the levels in the rows kept. The first rows usually have them all."""
+    for rows in (slice(1 << 15), slice(None)):
+        if (found := np.bincount(labels.codes[rows][keep[rows]], minlength=labels.count) > 0).all():
+            break
+    return found
+
+
 def as_keys(levels: Array) -> list[Any]:
     """Python values, which compare equal whichever library they came from."""
-    return (levels.astype("M8[us]") if levels.dtype.kind == "M" else levels).tolist()  # type: ignore[no-any-return]
+    if levels.dtype.kind not in "mM":
+        return list(levels.tolist())
+    coarse = levels.astype(f"{levels.dtype.kind}8[us]")  # as fine as Python's times go
+    return [
+        time.item() if time == exact else exact for time, exact in zip(coarse, levels, strict=True)
+    ]
 
 
 def positions(name: str, labels: Labels, levels: list[Any], keep: Array | None) -> Array:
@@ -170,8 +185,7 @@ class Encoder:
         for factor in self.formula.factors:
             value = self.evaluator(factor, table, threads, labels=factor in self.levels)
             if isinstance(value, Categories) and factor not in self.levels:
-                levels = np.append(tables.numbers(factor.text, value.labels.levels), np.nan)
-                value = Numbers({factor.text: Piece([levels[value.labels.codes]])})
+                value = Numbers({factor.text: Piece([tables.numbers(factor.text, value.labels)])})
             values[factor] = value
         return values
 

@@ -1,4 +1,4 @@
-"""The values of a formula's factors on one table."""
+"""A formula's expressions, run on one table."""
 
 import ast
 import builtins
@@ -15,14 +15,13 @@ import numpy as np
 
 from fastsandwich._types import Array
 from fastsandwich.data import tables
-from fastsandwich.data.arrays import library
-from fastsandwich.data.expansion import Piece
-from fastsandwich.data.labels import Labels, encode
+from fastsandwich.data.labels import encode
 from fastsandwich.data.tables import Table
 from fastsandwich.data.text import refuse_spoilt_numbers
 from fastsandwich.errors import InputError
 from fastsandwich.formulas.parsing import Factor, syntax
-from fastsandwich.formulas.transforms import Categorical, functions
+from fastsandwich.formulas.transforms import functions
+from fastsandwich.formulas.values import Value, as_value, as_vector
 
 _HANDLES_MISSING = {
     "fillna",
@@ -34,26 +33,6 @@ _HANDLES_MISSING = {
     "isfinite",
     "nan_to_num",
 }
-
-
-@dataclass
-class Numbers:
-    """A numeric factor's columns, by name."""
-
-    columns: dict[str, Piece]
-    redundant: str | None = None  # the column to leave out, if they sum to one
-
-
-@dataclass
-class Categories:
-    labels: Labels
-    order: list[Any] | None = None  # of the levels, where the data or the formula chose one
-    inferred: bool = False  # from text, which nobody declared to be categorical
-    contrasts: Any = None
-    fixed: bool = False  # the formula lists the levels
-
-
-Value = Numbers | Categories
 
 
 def _words(tree: ast.expr) -> set[str]:
@@ -80,24 +59,6 @@ def _caller() -> Mapping[str, Any]:
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "fastsandwich":
         frame = frame.f_back
     return ChainMap(frame.f_locals, frame.f_globals)
-
-
-def _as_series(name: str, values: Any, wide: bool) -> Any:
-    """A column as expressions see it: a pandas series, in a type that will not overflow."""
-    import pandas as pd
-
-    if tables.kind(values) == "number":
-        array = tables.numbers(name, values)
-        if array.dtype.kind != "b":
-            exact = array.dtype.kind in "iu" and array.dtype != np.uint64 and not wide
-            array = array.astype(np.int64 if exact else float, copy=False)
-        return pd.Series(array, copy=False, name=name)
-    if library(values) == "pandas":
-        return values.reset_index(drop=True)
-    if library(values) != "pyarrow":
-        return pd.Series(np.asarray(values))
-    coded = tables.kind(values) == "category"
-    return (values.cast(values.type.value_type) if coded else values).to_pandas()
 
 
 def _unknown_name(name: str, code: str, columns: list[str]) -> InputError:
@@ -176,7 +137,7 @@ class Evaluator:
         values = {alias: table.column(name) for alias, name in columns.items()}
         if _wrapped(factor) not in values:
             wide = bool(words & {"Pow", "Mult", "power", "square", "poly"})
-            values = {a: _as_series(columns[a], column, wide) for a, column in values.items()}
+            values = {a: tables.as_series(columns[a], column, wide) for a, column in values.items()}
             # A comparison would quietly turn a missing value into False.
             if values and not words & _HANDLES_MISSING:
                 missing = np.logical_or.reduce([v.isna().to_numpy() for v in values.values()])
@@ -198,61 +159,12 @@ class Evaluator:
 
     def vector(self, factor: Factor, table: Table) -> Array:
         """A factor that must be one number a row."""
-        values, missing = self.raw(factor, table)
-        if isinstance(values := _checked(factor.text, values, table.length), dict):
-            raise InputError(f"{factor.text} must give one value per row")
-        return _masked(Piece([tables.numbers(factor.text, values)]), missing).chunks[0]
+        return as_vector(factor.text, *self.raw(factor, table), table.length)
 
     def __call__(self, factor: Factor, table: Table, threads: int, labels: bool = False) -> Value:
         """`labels` takes the values as categories, whatever their type."""
-        values, missing = self.raw(factor, table)
-        name, declared = factor.text, None
-        about = getattr(values, "__formulaic_metadata__", None)
-        values = getattr(values, "__wrapped__", values)
-        if isinstance(values, Categorical):
-            declared, values = values, values.data
-        if factor.is_code:
-            values = _checked(name, values, table.length)
-        if isinstance(values, dict):
-            return _several(name, values, about, missing)
-        kind = tables.kind(values)
-        explicit = labels or declared or about is not None and about.kind.value == "categorical"
-        if explicit:
-            kind = "category"
-        if kind == "other":
-            dtype = getattr(values, "dtype", None) or values.type
-            raise InputError(f"{name} has type {dtype}; convert it to numbers, or write C({name})")
-        if kind == "number":
-            return Numbers({name: _masked(tables.numeric_piece(name, values), missing)})
-        coded = encode(name, values, threads)
-        if kind == "text" and tables.all_numbers(coded.levels):
-            return Numbers({name: _masked(Piece([tables.numbers(name, values)]), missing)})
-        if missing is not None:
-            coded = Labels(np.where(missing, np.int32(-1), coded.codes), coded.levels, False, True)
-        value = Categories(
-            coded, inferred=kind == "text", contrasts=declared and declared.contrasts
-        )
-        if declared and declared.levels is not None:
-            value.order, value.fixed = list(declared.levels), True
-        elif column := self.columns[factor].get(_wrapped(factor) or name):
-            value.order = table.declared_order(column)
-        value.order = value.order or _categories(values)
-        if library(values) == "pyarrow" and not (explicit or value.order):
-            # To Arrow and Parquet, a dictionary is often just a way to store text.
-            value.inferred = not tables.all_numbers(coded.levels[:1])
-        return value
-
-
-def _categories(values: Any) -> list[Any] | None:
-    """The levels of a pandas categorical or a Polars enum."""
-    dtype = getattr(values, "dtype", None)
-    if (
-        library(values) == "pandas"
-        and hasattr(dtype, "categories")
-        or type(dtype).__name__ == "Enum"
-    ):
-        return list(values.dtype.categories)
-    return None
+        column = self.columns[factor].get(_wrapped(factor) or factor.text)
+        return as_value(factor.text, *self.raw(factor, table), table, column, threads, labels)
 
 
 def _wrapped(factor: Factor) -> str | None:
@@ -271,33 +183,3 @@ def _rename(text: str, clashing: frozenset[str]) -> str:
         if isinstance(node, ast.Name) and node.id in clashing and node not in called:
             node.id += "_"
     return ast.unparse(tree)
-
-
-def _checked(name: str, values: Any, length: int) -> Any:
-    """An expression's result as one vector, or a dictionary of them."""
-    if hasattr(values, "columns"):
-        values = {key: values[key] for key in values.columns}
-    elif not isinstance(values, dict) and library(values) in ("", "numpy"):
-        values = np.asarray(values)
-        values = dict(enumerate(values.T)) if values.ndim == 2 else values
-    if isinstance(values, dict):
-        values = {key: v for key, v in values.items() if not str(key).startswith("__")}
-    for vector in values.values() if isinstance(values, dict) else [values]:
-        if getattr(vector, "ndim", 1) != 1 or len(vector) != length:
-            raise InputError(f"{name} must give one value per row")
-    return values
-
-
-def _several(name: str, values: dict[Any, Any], about: Any, missing: Array | None) -> Numbers:
-    """The columns of a polynomial, a spline or the like."""
-    keys = about and about.column_names or values
-    pieces = (Piece([tables.numbers(name, np.asarray(vector))]) for vector in values.values())
-    columns = {
-        f"{name}[{k}]": _masked(piece, missing) for k, piece in zip(keys, pieces, strict=True)
-    }
-    spans = about is not None and about.spans_intercept
-    return Numbers(columns, f"{name}[{about.drop_field}]" if spans else None)
-
-
-def _masked(piece: Piece, missing: Array | None) -> Piece:
-    return piece if missing is None else Piece([np.where(missing, np.nan, piece.chunks[0])])

@@ -21,9 +21,10 @@ from fastsandwich.data.labels import encode
 from fastsandwich.data.tables import Table
 from fastsandwich.errors import DroppedRowsWarning, InputError, warn
 from fastsandwich.formulas.encoder import Encoder, Levels
-from fastsandwich.formulas.evaluation import Categories, Evaluator, Numbers, Value
+from fastsandwich.formulas.evaluation import Evaluator
 from fastsandwich.formulas.parsing import Factor, Formula, parse
 from fastsandwich.formulas.transforms import Categorical
+from fastsandwich.formulas.values import Categories, Numbers, Value
 from fastsandwich.frame import Frame
 from fastsandwich.kernels.data.rows import Rows
 

@@ -28,11 +28,12 @@ class Moments:
 
     @classmethod
     def of(cls, values: Floats) -> "Moments":
-        values = values[np.isfinite(values)]
+        if not np.isfinite(total := values.sum()):
+            total = (values := values[np.isfinite(values)]).sum()
         if not len(values):
             return cls()
-        mean = float(values.mean())
-        return cls(len(values), mean, float(np.square(values - mean).sum()))
+        gaps = values - (mean := float(total / len(values)))
+        return cls(len(values), mean, float(np.square(gaps, out=gaps).sum()))
 
     def __add__(self, other: "Moments") -> "Moments":
         count, gap = self.count + other.count, other.mean - self.mean
@@ -55,7 +56,9 @@ def _scale(
     if scale is True:
         squares = moments.squares + moments.count * (moments.mean - shift) ** 2
         scale = np.sqrt(squares / max(moments.count - ddof, 1))
-    scaled: Floats = (values - shift) / (scale or 1.0)
+    scaled: Floats = values - shift
+    if scale:
+        scaled /= scale
     return scaled
 
 

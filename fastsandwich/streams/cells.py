@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastsandwich._types import Array, Floats
-from fastsandwich.data.labels import Labels, encode
+from fastsandwich.data.labels import Labels, encode, require_one_type
 
 Keys = tuple[Array, ...]  # for each label, its value in each cell
 
@@ -30,6 +30,7 @@ def unite(keys: Sequence[Keys]) -> tuple[list[Array], Keys]:
 
 def _concatenate(arrays: Sequence[Array]) -> Array:
     """NumPy's own promotion would turn numbers into words, and round large integers."""
+    require_one_type(array[0] for array in arrays if len(array))
     mixed = len({array.dtype.kind for array in arrays}) > 1
     return np.concatenate([a.astype(object) for a in arrays] if mixed else arrays)
 

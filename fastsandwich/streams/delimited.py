@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from fastsandwich.data.text import is_decimal
 from fastsandwich.errors import InputError
-from fastsandwich.streams.files import unreadable
+from fastsandwich.streams.source import unreadable
 
 MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "."]
 DELIMITERS = "\t;,|"  # commas come late, since they may be decimal marks

@@ -32,8 +32,8 @@ from fastsandwich.streams import open_source
 from fastsandwich.streams.passes import kernel
 from fastsandwich.streams.plan import Plan, settle
 from fastsandwich.streams.scores import Stream, StreamScores, with_columns
-from fastsandwich.streams.source import BATCH, Source
-from fastsandwich.streams.start import Start, draw, fit_sample
+from fastsandwich.streams.source import SAMPLED_PARTS, Source, batch_rows
+from fastsandwich.streams.start import MOST_ROWS, Start, draw, fit_sample
 
 LAST = Want.FINAL | Want.FINGERPRINT
 
@@ -126,6 +126,8 @@ def _fit(plan: Plan, source: Source, spec: Family, estimator: Estimator, named: 
     nothing = np.empty(0)
     present = ["y", *plan.vectors, *(["offset"] if plan.formula.offset else [])]
     rows = Rows([nothing] * len(columns), dict.fromkeys(present, nothing), 0)
+    if (source.length or 0) > 4 * SAMPLED_PARTS * batch_rows(plan.columns):
+        start = _refined(Stream(source, plan, spec), Model(rows, spec.kernel(), intercept), start)
     for at_limit in (False, True):
         model = Model(rows, kernel(spec, at_limit), intercept)
         scores, dropped = _maximise(Stream(source, plan, spec, at_limit), model, order, start)
@@ -144,9 +146,24 @@ def _begin(model: Model, order: Order, start: Start, warm: bool) -> Newton:
     model.array("params")[:] = start.params if warm else 0
     newton.begin(warm)
     model.array("centre")[:], model.typical = start.centre, start.typical
-    if warm and start.rows < BATCH:  # the sample may have been all the rows
+    if warm and start.rows < MOST_ROWS:  # the sample may have been all the rows
         newton.sweep.want |= LAST
     return newton
+
+
+def _refined(stream: Stream, model: Model, start: Start) -> Start:
+    """After a step on every row of the sampled batches, which tends to save a whole pass."""
+    if start.params is None or model.family.linear:
+        return start
+    newton = _begin(model, Order(), start, True)
+    sweep = newton.sweep
+    stream.sums(model, sweep.want, Order(), "sample", extent="sample").fill(sweep, sweep.want)
+    if newton.next() != Status.RUNNING or sweep.want & Want.GRAM:
+        return start
+    # A long step would need the checks of the solver.
+    gain = sweep.score @ (model.array("params") - start.params) * sweep.hessian[0, 0]
+    short = 0 < gain < 0.01 * sweep.totals["squares"] * sweep.totals["count"]
+    return replace(start, params=model.array("params").copy()) if short else start
 
 
 def _maximise(stream: Stream, model: Model, order: Order, start: Start) -> tuple[StreamScores, int]:

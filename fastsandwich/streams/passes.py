@@ -12,6 +12,9 @@ from fastsandwich.data.diagnosis import diagnose
 from fastsandwich.data.tables import Table
 from fastsandwich.errors import InputError
 from fastsandwich.families import Family
+from fastsandwich.formulas.frame import FormulaFrame
+from fastsandwich.formulas.values import Numbers
+from fastsandwich.kernels.data.rows import Rows
 from fastsandwich.kernels.families.family import Family as Kernel
 from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.kernels.fitting.sweep import Sweep, Want
@@ -26,6 +29,7 @@ class Sums:
     additive: Floats
     maxima: Floats
     fingerprint: int
+    checksum: int  # of the numbers read, whatever their order
     dropped: int  # rows, for missing values
     cells: CellSums | None
 
@@ -35,6 +39,7 @@ class Sums:
             self.additive + other.additive,
             np.maximum(self.maxima, other.maxima),
             (self.fingerprint + other.fingerprint) % 2**64,
+            (self.checksum + other.checksum) % 2**64,
             self.dropped + other.dropped,
             a + b if a and b else a or b,
         )
@@ -60,6 +65,7 @@ class Pass:
     typical: float
     want: int
     order: Order  # without groupings
+    checked: bool = False  # make a checksum
     labels: tuple[str, ...] = ()  # the columns to make cells of
     units: tuple[Keys, Array] | None = None  # every cell, and the unit whose tag it gets
 
@@ -96,11 +102,16 @@ class Pass:
         sweep(self.want)
         if sweep.totals["invalid"] or not sweep.maxima.max() <= 1e140:
             diagnose(model, inputs, frame.columns, self.spec.y_rule, frame.formula.response.text)
-        cells = None
+        cells, checksum = None, _checksum(frame, rows) if self.checked else 0
         if keys and (used := sweep.group_sums(0)[:, -1] > 0).any():
             cells = CellSums(((tuple(key[used] for key in keys), sweep.group_sums(0)[used]),))
         return Sums(
-            sweep.additive_sums.copy(), sweep.maxima.copy(), sweep.fingerprint, dropped, cells
+            sweep.additive_sums.copy(),
+            sweep.maxima.copy(),
+            sweep.fingerprint,
+            checksum,
+            dropped,
+            cells,
         )
 
     @staticmethod
@@ -109,6 +120,16 @@ class Pass:
         table = np.zeros(len(united[0]), np.int32)
         table[known] = units
         return table[asked]
+
+
+def _checksum(frame: FormulaFrame, rows: Rows) -> int:
+    numbers = (value for value in frame.values.values() if isinstance(value, Numbers))
+    arrays = [
+        chunk for value in numbers for piece in value.columns.values() for chunk in piece.chunks
+    ]
+    arrays += [values for name, values in rows.vectors.items() if name != "keep"]
+    # As floats, since integers turn into them in a batch that has a null or is not aligned.
+    return sum(int(np.asarray(a, float).view(np.uint64).sum()) for a in arrays) % 2**64
 
 
 def kernel(spec: Family, at_limit: bool) -> Kernel:

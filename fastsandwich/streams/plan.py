@@ -12,9 +12,10 @@ from fastsandwich.data.labels import Labels
 from fastsandwich.data.tables import Table
 from fastsandwich.errors import InputError
 from fastsandwich.formulas.encoder import Encoder, Levels, positions
-from fastsandwich.formulas.evaluation import Categories, Evaluator, Numbers
+from fastsandwich.formulas.evaluation import Evaluator
 from fastsandwich.formulas.frame import FormulaFrame, no_rows_left, with_offset
 from fastsandwich.formulas.parsing import Factor, Formula
+from fastsandwich.formulas.values import Categories, Numbers
 from fastsandwich.kernels.data.rows import Rows
 from fastsandwich.streams.rowwise import needs_moments, require_rowwise
 from fastsandwich.streams.source import Source

@@ -24,7 +24,7 @@ from fastsandwich.kernels.fitting.sweep import Sweep, Want
 from fastsandwich.streams.cells import Keys, cross
 from fastsandwich.streams.passes import Pass, Sums
 from fastsandwich.streams.plan import Plan
-from fastsandwich.streams.source import CHANGED, Source
+from fastsandwich.streams.source import CHANGED, Extent, Source
 
 
 def with_columns(estimator: Estimator, source: Source) -> tuple[Estimator, tuple[str, ...]]:
@@ -50,6 +50,7 @@ class Stream:
     plan: Plan
     spec: Family
     at_limit: bool = False  # the family's limiting kernel has taken over
+    checksum: int | None = None  # of the first pass
 
     def sums(
         self,
@@ -59,10 +60,16 @@ class Stream:
         title: str,
         labels: tuple[str, ...] = (),
         units: tuple[Keys, Array] | None = None,
+        extent: Extent = "all",
     ) -> Sums:
         job = Pass.of(self.plan, self.spec, self.at_limit, model, want, order)
         columns = list(dict.fromkeys([*self.plan.columns, *labels]))
-        sums: Sums = self.source.run(replace(job, labels=labels, units=units), columns, title)
+        job = replace(job, checked=not self.source.guarded, labels=labels, units=units)
+        sums: Sums = self.source.run(job, columns, title, extent)
+        if extent == "all":
+            if self.checksum not in (None, sums.checksum):
+                raise InputError(CHANGED)
+            self.checksum = sums.checksum
         return sums
 
 

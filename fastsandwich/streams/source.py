@@ -17,7 +17,7 @@ BATCH = 1 << 18  # rows: enough to hide Python's share of the time
 BATCH_VALUES = 3 << 20  # ... or fewer, if they are wide
 SAMPLED_PARTS = 8
 MOST_READERS = 6  # each holds a batch, and Python's share runs on one core whatever their number
-CHANGED = "the data have changed since they were first read; fit again"
+CHANGED = "the data have changed since they were first read; every pass must give the same rows"
 
 # A job takes a batch, a number that no other row's index reaches, and its threads. What it returns
 # has a `+` that leaves its operands alone, or is None for nothing.
@@ -66,6 +66,13 @@ def _relocate(message: str, first: int, where: str) -> str:
     return re.sub(r"(?<=in row |ut row )\d+", lambda row: f"{first + int(row[0])}{where}", message)
 
 
+def unreadable(path: str, error: Exception) -> Exception:
+    """What to raise for a reader's error."""
+    if isinstance(error, MemoryError):
+        return MemoryError(f"out of memory while reading {path}")
+    return InputError(f"cannot read {path}: {' '.join(str(error).split())[:400]}")
+
+
 def batch_rows(columns: Sequence[str]) -> int:
     return min(BATCH, max(BATCH_VALUES // max(len(columns), 1), 4096))
 
@@ -79,6 +86,7 @@ def spread_over(parts: Sequence[T]) -> list[T]:
 class Source(ABC):
     names: list[str]  # of the columns
     length: int | None = None  # in rows, once it is known
+    guarded = False  # it would notice by itself if the data changed between passes
 
     def __init__(self, threads: int, progress: bool) -> None:
         self.threads, self.progress = threads, progress

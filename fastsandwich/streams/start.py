@@ -17,6 +17,7 @@ from fastsandwich.streams.plan import Plan
 from fastsandwich.streams.source import SAMPLED_PARTS
 
 MOST_VALUES = 1 << 22  # in the sample's design
+MOST_ROWS = 1 << 14  # from one batch
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def draw(plan: Plan, table: Table, origin: int, threads: int) -> Sample:
     rows = plan.rows(table, threads)[1]
     vectors = dict(rows.vectors)
     order = np.flatnonzero(vectors.pop("keep")) if "keep" in vectors else np.arange(rows.length)
-    if len(order) > (most := MOST_VALUES // SAMPLED_PARTS // rows.k):
+    if len(order) > (most := min(MOST_VALUES // SAMPLED_PARTS // rows.k, MOST_ROWS)):
         # One from each stratum, so that the sample cannot fall into step with periodic data.
         strata = np.arange(most) + np.random.default_rng(origin).random(most)
         order = order[(strata * ((len(order) - 1) / most)).astype(np.int64)]

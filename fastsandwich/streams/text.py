@@ -95,6 +95,8 @@ class _Again(Exception):
 
 
 class DelimitedText(LocalSource):
+    guarded = True
+
     def __init__(self, paths: list[str], threads: int, progress: bool) -> None:
         super().__init__(threads, progress)
         self.paths, self.names = paths, DelimitedFile(paths[0]).names

@@ -5,7 +5,8 @@ from libc.math cimport NAN
 from libc.stdint cimport int64_t
 
 from fastsandwich.kernels.base.buffers cimport address, allocate
-from fastsandwich.kernels.base.tile cimport LD, TILE, Tile, prefetch_kilobyte
+from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
+from fastsandwich.kernels.data.columns cimport queue_column
 from fastsandwich.kernels.data.rows cimport Column, Rows
 
 
@@ -17,11 +18,6 @@ cdef struct Piece:
     double level  # the code that counts as 1
     bint coded
     bint last  # of its column
-
-
-cdef inline void fetch_next(Tile* tile, const Column* column) noexcept nogil:
-    if 0 < column.stride <= 8:
-        prefetch_kilobyte(column.data + (tile.row[0] + TILE) * column.stride)
 
 
 cdef inline Py_ssize_t find_chunk(const Piece* piece, int64_t row) noexcept nogil:
@@ -83,7 +79,7 @@ cdef class ExpandedRows(Rows):
         if not self.order and tile.row[0] + tile.count <= piece.starts[chunk + 1]:
             column.data -= piece.starts[chunk] * column.stride
             self.read(&column, tile, shift, out)
-            fetch_next(tile, &column)
+            queue_column(tile, &column, tile.row[0] + TILE + tile.skip)
             return
         for i in range(tile.count):
             row = tile.row[i]
@@ -115,7 +111,7 @@ cdef class ExpandedRows(Rows):
                 else:
                     self.read(piece.source, tile, shift, target)
                     if not self.order:
-                        fetch_next(tile, piece.source)
+                        queue_column(tile, piece.source, tile.row[0] + TILE + tile.skip)
                 if target != out:
                     shift = centre[j] if piece.last else 0
                     for i in range(count):

@@ -1,101 +1,18 @@
 # build: per instruction set
-"""Rows: the one copy from the caller's arrays, in any layout and dtype, into a tile."""
+"""Rows: which of the caller's rows make a tile, and the checks of their values."""
 
 cimport numpy as cnp
 from libc.float cimport DBL_MAX
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
-from fastsandwich.kernels.base.ahead cimport fetch, queue, restart
+from fastsandwich.kernels.base.ahead cimport queue, restart
 from fastsandwich.kernels.base.buffers cimport address, allocate
-from fastsandwich.kernels.base.simd cimport LANES, join, nearest, pair, quad, zip_lanes
+from fastsandwich.kernels.base.simd cimport LANES, nearest
 from fastsandwich.kernels.base.tile cimport LD, TILE, Tile, round_up
+from fastsandwich.kernels.data.columns cimport copy_column, describe, queue_column, transpose
 
 cnp.import_array()
-
-ctypedef signed char schar
-ctypedef unsigned char uchar
-ctypedef unsigned short ushort
-ctypedef unsigned int uint
-ctypedef unsigned long long ulonglong
-ctypedef fused number:
-    double
-    float
-    schar
-    uchar
-    short
-    ushort
-    int
-    uint
-    int64_t
-    ulonglong
-
-
-cdef inline void convert(
-    const number* data, Py_ssize_t stride, const int64_t* row, int count, bint gather,
-    double shift, double* out,
-) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef const char* start = <const char*>data + row[0] * stride
-    if gather:
-        for i in range(count):
-            out[i] = (<const number*>(<const char*>data + row[i] * stride))[0] - shift
-    elif stride == sizeof(number):
-        for i in range(count):
-            out[i] = (<const number*>start)[i] - shift
-    else:
-        for i in range(count):
-            out[i] = (<const number*>(start + i * stride))[0] - shift
-
-
-cdef inline void transpose_four(
-    const char* a, const char* b, const char* c, const char* d, const double* shift, double* out
-) noexcept nogil:
-    cdef pair first = (<const pair*>a)[0], second = (<const pair*>b)[0]
-    cdef pair third = (<const pair*>c)[0], fourth = (<const pair*>d)[0]
-    cdef quad even = join(first, third), odd = join(second, fourth)
-    (<quad*>out)[0] = zip_lanes(even, odd, 0) - shift[0]
-    (<quad*>(out + LD))[0] = zip_lanes(even, odd, 1) - shift[1]
-
-
-cdef void transpose(Column* x, int pairs, Tile* tile, const double* centre) noexcept nogil:
-    """Copy pairs of columns from a full tile of row-major doubles, the commonest layout.
-
-    Reading eight whole rows at a time keeps to the order that the hardware prefetches.
-    """
-    cdef Py_ssize_t i, j
-    cdef const char* row[8]
-    cdef double* out
-    for i in range(0, TILE, 8):
-        fetch(&tile.ahead, 1 + pairs // 2)
-        for j in range(8):
-            row[j] = x.data + tile.row[i + j] * x.stride
-        out = tile.x + LD + i
-        for j in range(0, 16 * pairs, 16):
-            transpose_four(row[0] + j, row[1] + j, row[2] + j, row[3] + j, centre + j // 8, out)
-            transpose_four(row[4] + j, row[5] + j, row[6] + j, row[7] + j, centre + j // 8, out + 4)
-            out += 2 * LD
-
-
-cdef inline void queue_column(Tile* tile, Column* column, int64_t row) noexcept nogil:
-    if 0 < column.stride <= 8:
-        queue(&tile.ahead, column.data + row * column.stride, TILE * column.stride)
-
-
-cdef Column describe(array, Py_ssize_t j=0) except *:
-    """Column j of a matrix, or a vector, of an aligned and native real dtype."""
-    if array is None:
-        return Column(NULL, 0, 0)
-    cdef cnp.ndarray values = array
-    cdef const char* data = <const char*>cnp.PyArray_DATA(values)
-    cdef int kind = cnp.PyArray_TYPE(values)
-    if kind == cnp.NPY_LONG:  # an alias of int or long long, by platform
-        kind = cnp.NPY_INT if sizeof(long) == 4 else cnp.NPY_LONGLONG
-    elif kind == cnp.NPY_ULONG:
-        kind = cnp.NPY_UINT if sizeof(long) == 4 else cnp.NPY_ULONGLONG
-    if j:
-        data += j * cnp.PyArray_STRIDE(values, 1)
-    return Column(data, cnp.PyArray_STRIDE(values, 0), kind)
 
 
 cdef inline void fill(double* out, double value) noexcept nogil:
@@ -163,14 +80,14 @@ cdef class Rows:
         self.k = 1 + (design.shape[1] if matrix else len(design))
         self.x = <Column*>allocate(self.memory, self.k * sizeof(Column))
         for j in range(1, self.k):
-            self.x[j] = describe(design, j - 1) if matrix else describe(design[j - 1])
-        if matrix and self.k > 2 and design.strides[1] == design.itemsize:
-            self.row_bytes = (self.k - 1) * design.itemsize
-        self.y = describe(vectors.get("y"))
-        self.w = describe(vectors.get("weights"))
-        self.f = describe(vectors.get("freq_weights"))
-        self.trials = describe(vectors.get("trials"))
-        self.offset = describe(vectors.get("offset"))
+            self.x[j] = describe(design, j - 1) if matrix else describe(design[j - 1], 0)
+        if matrix and self.k > 2 and 0 < design.strides[1] <= 32:
+            self.row_bytes = (self.k - 1) * design.strides[1]
+        self.y = describe(vectors.get("y"), 0)
+        self.w = describe(vectors.get("weights"), 0)
+        self.f = describe(vectors.get("freq_weights"), 0)
+        self.trials = describe(vectors.get("trials"), 0)
+        self.offset = describe(vectors.get("offset"), 0)
         self.keep = <const char*>address(vectors.get("keep"))
         self.effects = vectors.get("effects")
 
@@ -179,37 +96,14 @@ cdef class Rows:
         return type(self)(self.design, self.vectors, self.length, order)
 
     cdef void read(self, Column* column, Tile* tile, double shift, double* out) noexcept nogil:
-        cdef const char* data = column.data
-        cdef Py_ssize_t stride = column.stride
-        cdef int kind = column.kind, count = tile.count
-        cdef bint gather = self.order != NULL
-        fetch(&tile.ahead, 3)
-        if kind == cnp.NPY_DOUBLE:
-            convert(<const double*>data, stride, tile.row, count, gather, shift, out)
-        elif kind == cnp.NPY_FLOAT:
-            convert(<const float*>data, stride, tile.row, count, gather, shift, out)
-        elif kind == cnp.NPY_LONGLONG:
-            convert(<const int64_t*>data, stride, tile.row, count, gather, shift, out)
-        elif kind == cnp.NPY_ULONGLONG:
-            convert(<const ulonglong*>data, stride, tile.row, count, gather, shift, out)
-        elif kind == cnp.NPY_INT:
-            convert(<const int*>data, stride, tile.row, count, gather, shift, out)
-        elif kind == cnp.NPY_UINT:
-            convert(<const uint*>data, stride, tile.row, count, gather, shift, out)
-        elif kind == cnp.NPY_SHORT:
-            convert(<const short*>data, stride, tile.row, count, gather, shift, out)
-        elif kind == cnp.NPY_USHORT:
-            convert(<const ushort*>data, stride, tile.row, count, gather, shift, out)
-        elif kind == cnp.NPY_BYTE:
-            convert(<const schar*>data, stride, tile.row, count, gather, shift, out)
-        else:  # uint8 and bool
-            convert(<const uchar*>data, stride, tile.row, count, gather, shift, out)
+        copy_column(column, tile, self.order != NULL, shift, out)
 
     cdef void load_design(self, Tile* tile, const double* centre, Py_ssize_t start) noexcept nogil:
         """Fill columns 1 to k - 1 for `tile.row`, less `centre`. Other layouts override this."""
         cdef Py_ssize_t j, pairs = 0
         self.look_ahead(tile, start + TILE + tile.skip)
-        if LANES > 1 and self.row_bytes and self.x[1].kind == cnp.NPY_DOUBLE and tile.count == TILE:
+        cdef bint packed = self.row_bytes and self.row_bytes == 8 * (self.k - 1)
+        if LANES > 1 and packed and self.x[1].kind == cnp.NPY_DOUBLE and tile.count == TILE:
             pairs = (self.k - 1) // 2
             transpose(&self.x[1], pairs, tile, centre + 1)
         for j in range(1 + 2 * pairs, self.k):
