@@ -327,6 +327,11 @@ def test_times_keep_their_zone_and_their_nanoseconds(kind):
     same(fs.fit("y ~ C(fine)", table), fs.fit("y ~ C(k)", DATA))
 
 
+def test_numbers_held_as_objects():
+    z = DATA.z.astype(object).mask(DATA.index == 0, None)
+    same(fs.fit("y ~ log(z)", DATA.assign(z=z), missing="drop"), fs.fit("y ~ log(z)", DATA[1:]))
+
+
 def test_arrow_decimals_and_dates():
     day = pa.array(365 * DATA.g + 100, pa.int32()).cast(pa.date32())
     table = pa.table({"y": DATA.y, "k": pa.array(DATA.k).cast(pa.decimal128(22, 2)), "day": day})

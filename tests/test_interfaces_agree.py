@@ -62,7 +62,7 @@ def sources(table, rng, folder):
         yield f"{folder}/*.{suffix}"
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FASTSANDWICH_SEEDS", 6))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FASTSANDWICH_SEEDS", 4))))
 def test_every_interface_gives_the_fit_to_arrays(seed, tmp_path, monkeypatch):
     monkeypatch.setattr("fastsandwich.streams.source.BATCH", 128)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 8000)

@@ -110,8 +110,17 @@ def common_order(orders: Iterable[list[Any] | None]) -> list[Any] | None:
     return longest
 
 
+def _only_numbers(objects: Array) -> bool:
+    """Apart from missing values. Text is known by its first rows."""
+    return all(
+        issubclass(held, Number | np.bool_ | None) or held.__name__ == "NAType"
+        for rows in (objects[:16], objects)
+        for held in set(map(type, rows.flat))
+    )
+
+
 def kind(values: Any) -> str:
-    """One of "number", "text" (any Python objects too), "category" and "other"."""
+    """One of "number", "text" (any other Python objects too), "category" and "other"."""
     source = library(values := unwrapped(values))
     if source == "pyarrow":
         from pyarrow import types as t
@@ -134,6 +143,8 @@ def kind(values: Any) -> str:
         return known.get(type(dtype).__name__, "other")
     if dtype.name == "category":
         return "category"
+    if dtype.kind == "O" and source == "numpy" and _only_numbers(values):
+        return "number"
     return "number" if dtype.kind in "biuf" else "text" if dtype.kind in "OUST" else "other"
 
 
