@@ -76,6 +76,12 @@ def _read_information(information: Any, k: int) -> tuple[Floats, Floats]:
     return matrix, np.linalg.inv(matrix * scale) * scale.T
 
 
+def _finite(matrix: Floats) -> Floats:
+    if np.isinf(matrix).any():
+        raise InputError("the scores are so large that their squares overflow; rescale them")
+    return matrix
+
+
 def meat(scores: Any, vcov: str | Estimator = "HC0", *, threads: int | None = None) -> Floats:
     """The (k, k) meat of an (n, k) matrix of scores, as a sum, with the estimator's factor.
 
@@ -92,7 +98,7 @@ def meat(scores: Any, vcov: str | Estimator = "HC0", *, threads: int | None = No
             f"the factor of {found.name} needs more rows of scores than columns, but there are "
             f"{given.n:.0f} and {given.k}"
         )
-    return found.factor * found.matrix
+    return _finite(found.factor * found.matrix)
 
 
 def sandwich(
@@ -109,4 +115,6 @@ def sandwich(
         raise InputError("information gives a negative variance: pass minus the summed Hessian")
     k = given.k
     estimate = Estimate("", names, np.zeros(k), np.eye(k), given.bread, given.n, math.nan)
-    return covariance(estimate, given, bound).matrix
+    found = covariance(estimate, given, bound)
+    _finite(found.meat.matrix)
+    return found.matrix

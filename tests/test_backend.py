@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from support import T
 
 import fastsandwich as fs
+from fastsandwich.covariance.base import Estimator, Meat
 
 X = np.column_stack([np.ones(24), T.x])
 S = X * (T.y - X @ np.linalg.lstsq(X, T.y, rcond=None)[0])[:, None]
@@ -80,3 +81,20 @@ def test_covariances_without_a_meat():
 def test_bad_input(call, message):
     with pytest.raises(fs.InputError, match=message):
         call()
+
+
+def test_overflow_is_an_error():
+    with pytest.raises(fs.InputError, match="overflow"):
+        fs.meat(np.full((9000, 20), 1e200))
+
+
+def test_an_estimator_needs_only_its_meat():
+    class Doubled(Estimator):
+        def meat(self, scores):
+            return Meat("Doubled", scores.outer(), factor=2)
+
+    for fit in (fs.fit(T.X, T.c, family="poisson"), fs.fit_distribution(T.y, "normal")):
+        np.testing.assert_allclose(fit.with_vcov(Doubled()).cov, 2 * fit.with_vcov("HC0").cov)
+    np.testing.assert_allclose(fs.meat(T.X, Doubled()), 2 * T.X.T @ T.X)
+    with pytest.warns(fs.EstimabilityWarning, match="One row alone"):
+        fs.fit(np.column_stack([T.x, T.i == 0]), T.y, vcov=Doubled())

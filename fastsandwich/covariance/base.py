@@ -37,6 +37,8 @@ class Meat:
     semidefinite: bool = False  # by construction, which spares the check for negative variances
     terms: tuple[tuple[Floats, int], ...] = ()  # signed CR0 meats, with their numbers of clusters
     refitted: Refitted | None = None
+    # Columns: further directions that it cannot see, as from `Estimator.unseen`, and their unit.
+    blind: tuple[Floats, str] | None = None
 
 
 class Estimator(ABC):

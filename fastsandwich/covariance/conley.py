@@ -43,6 +43,24 @@ def _all_within(points: Floats, used: Floats, reach: float, threads: int) -> boo
     return bool(pairs[0, 0] == float(len(present)) ** 2)
 
 
+def _blind(scores: Scores, matrix: Floats, by_site: Floats) -> tuple[Floats, str] | None:
+    """The directions along which the sites' scores vary, but cancel exactly in the meat.
+
+    Sites that reach each other and no others are one cluster, and may alone identify a direction.
+    """
+    if not scores.has_design:
+        return None
+    root = np.linalg.cholesky(scores.bread)
+    values, vectors = np.linalg.eigh(root.T @ by_site @ root)
+    varying = values > 1e-9 * values[-1]
+    basis = root @ vectors[:, varying] / np.sqrt(values[varying])
+    ratios, vectors = np.linalg.eigh(basis.T @ matrix @ basis)
+    if not (null := basis @ vectors[:, np.abs(ratios) < 1e-10]).size:
+        return None
+    lengths = np.sqrt(np.einsum("iq,ij,jq->q", null, scores.information, null))
+    return null / lengths, "group of points within the cutoff"
+
+
 @dataclass(frozen=True, eq=False)
 class Conley(Estimator):
     """Scores may be correlated between rows within `cutoff_km` of each other on the globe.
@@ -85,12 +103,14 @@ class Conley(Estimator):
                 "cluster; use a smaller cutoff_km"
             )
         slope = 1 / angle if self.kernel == "bartlett" else 0
+        matrix = neighbour_products(points, sites.sums, reach, slope, scores.threads)
         return Meat(
             "Conley",
-            neighbour_products(points, sites.sums, reach, slope, scores.threads),
+            matrix,
             residual_factor(scores.n, scores),
             "n/(n-k)",
             details={"kernel": self.kernel, "cutoff_km": float(self.cutoff_km)},
+            blind=None if slope else _blind(scores, matrix, sites.outer),
         )
 
     def unseen(self, scores: Scores) -> Sequence[tuple[Labels, Floats]]:

@@ -66,6 +66,10 @@ def _unseen(scores: Scores, estimator: Estimator) -> tuple[Floats | None, str]:
     return np.hstack(found) if found else None, unit
 
 
+def _join(columns: Floats | None, more: Floats) -> Floats:
+    return more if columns is None else np.hstack([columns, more])
+
+
 def is_unseen(contrasts: Floats, unseen: Floats, bread: Floats) -> Array:
     """Which rows of working contrasts have a share of their variance along `unseen`."""
     whole = (contrasts.dot(bread) * contrasts).sum(axis=1)
@@ -113,6 +117,20 @@ def _report_refits(
     return notes, estimate.inverse[:, undefined] * errors if undefined.any() else np.empty((0, 0))
 
 
+def _report_repair(
+    estimate: Estimate, meat: Meat, raw: Floats, matrix: Floats
+) -> tuple[Floats, str]:
+    """The repaired matrix, with NaN where an error of zero would claim certainty, and a note."""
+    note = (
+        f"The {meat.name} covariance had negative eigenvalues, which were set to zero; raw_cov "
+        "holds it as it was."
+    )
+    if (emptied := matrix.diagonal() < -1e-10 * np.minimum(raw.diagonal(), 0)).any():
+        names = listing(np.compress(emptied, estimate.names))
+        note += f" That leaves no variance for {names}, so the standard errors are NaN."
+    return blank(matrix, emptied), note
+
+
 def covariance(
     estimate: Estimate,
     scores: Scores,
@@ -130,6 +148,9 @@ def covariance(
         meat = scores.amend(estimator.meat_for(scores, contrasts))
     finally:
         scores.release()
+    if meat.blind is not None:
+        unseen, unit = _join(unseen, meat.blind[0]), meat.blind[1]
+        mask = is_unseen(estimate.transform, unseen, bread)
     if adjust is not None:
         meat = _adjusted(meat, adjust)
     if df is not None:
@@ -154,20 +175,14 @@ def covariance(
         more, undefined = _report_refits(estimate, meat.refitted, np.isnan(matrix.diagonal()))
         notes += more
         if undefined.size:
-            unseen = undefined if unseen is None else np.hstack([unseen, undefined])
+            unseen = _join(unseen, undefined)
             matrix = blank(matrix, is_unseen(estimate.transform, undefined, bread))
     for note in notes:
         warn(note, EstimabilityWarning)
     if repair is not None:
-        notes.append(
-            f"The {meat.name} covariance had negative eigenvalues, which were set to zero; "
-            "raw_cov holds it as it was."
-        )
-        if (emptied := matrix.diagonal() < -1e-10 * np.minimum(raw.diagonal(), 0)).any():
-            matrix = blank(matrix, emptied)  # an error of zero would claim certainty
-            names = listing(np.compress(emptied, estimate.names))
-            notes[-1] += f" That leaves no variance for {names}, so the standard errors are NaN."
-        warn(notes[-1])
+        matrix, note = _report_repair(estimate, meat, raw, matrix)
+        notes.append(note)
+        warn(note)
     degrees = np.full(len(raw), np.nan)
     if mask is not None and isinstance(meat.df, np.ndarray):
         degrees[~mask] = meat.df

@@ -28,7 +28,7 @@ def in_use(scores: Scores, *names: str, basis: Floats | None = None) -> list[Arr
 def hessians(estimate: Estimate, scores: Scores, rows: Any) -> Floats:
     if not scores.has_design and scores.hessians is None:
         raise InputError("this model supplied only its summed Hessian, not one per observation")
-    chosen = np.flatnonzero(scores.observe()[0])
+    chosen = np.flatnonzero(in_use(scores)[0])
     try:
         chosen = chosen if rows is None else np.atleast_1d(chosen[rows])
     except IndexError as error:

@@ -146,7 +146,7 @@ class Result(Publishing):
 
     def hessians(self, rows: Any = None) -> Floats:
         """The scores' derivatives, shape (rows, k, k). `rows` indexes the rows in use."""
-        return observations.hessians(self._estimate, self._rows("hessians()"), rows)
+        return observations.hessians(self._estimate, self._rows("hessians()", verify=False), rows)
 
     def residuals(self, kind: str = "response") -> Floats:
         """y less its fitted mean (as proportions, with trials), or "pearson" residuals."""

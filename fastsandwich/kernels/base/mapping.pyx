@@ -43,5 +43,8 @@ def parallel_map(function, items, int threads):
 def in_blocks(function, Py_ssize_t length, Py_ssize_t size, int threads):
     """`parallel_map` over slices of about `size` that cover `length`; at least one."""
     size = max(size, 1)
-    starts = range(0, max(length, 1), size)
-    return parallel_map(function, [slice(s, min(s + size, length)) for s in starts], threads)
+    return parallel_map(
+        lambda start: function(slice(start, min(start + size, length))),
+        range(0, max(length, 1), size),
+        threads,
+    )
