@@ -36,6 +36,9 @@ def run(code):
         "fs.fit_many(X, y, by=np.arange(len(y)) % 2, family='binomial', threads=2)",
         "fs.fit(X[:, :9], y, family='binomial', vcov=fs.Bootstrap())",
         "fs.fit(X[:9000, :2], y[:9000]).wild_test('x0', draws=10**9)",
+        "fs.fit(X[:99, :2], y[:99], threads=2).wild_test('x0', draws=10**9)",
+        "fs.fit(X[:, :40], y, vcov=fs.Cluster(np.arange(len(y)), kind='CR2'))",
+        "fs.meat(X[:, :9], fs.Conley(X[:, 0], X[:, 1], 50, 'bartlett'))",
     ],
 )
 def test_an_interrupt_stops_every_thread(call):

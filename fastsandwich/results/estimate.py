@@ -84,6 +84,11 @@ class Estimate:
         mask: Array = np.isnan(self.transform[:, 0])
         return mask
 
+    @property
+    def finite_transform(self) -> Floats:
+        """`transform`, with zeros for the parameters on a boundary."""
+        return np.where(np.isnan(self.transform), 0, self.transform)
+
     def straightener(self, chart: Chart, eta: Floats) -> Callable[[Floats], Floats]:
         """`Scores.straighten` for a fit at `eta`, so that resampling measures `params` itself."""
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,7 +56,7 @@ def departures(
     """
     missing = np.isnan(estimate.params)
     params = np.where(missing, 0, estimate.params)
-    contrasts = matrix @ np.nan_to_num(estimate.transform)
+    contrasts = matrix @ estimate.finite_transform
     lacking = matrix[:, missing].any(axis=1)
     if lacking.any() and estimate.null is not None and estimate.solution is not None:
         # A sum can have an estimate though its terms have none.
@@ -74,7 +75,7 @@ def departures(
 
 
 def _wald_statistic(contrasts: Floats, gaps: Floats, covariance: Covariance) -> float:
-    from scipy.linalg import solve_triangular
+    from scipy.linalg.lapack import dtrtrs
 
     # Restrictions can be nearly parallel, as on an intercept and a timestamp's slope. They are
     # made orthonormal before they meet the covariance, which would square their condition.
@@ -90,7 +91,7 @@ def _wald_statistic(contrasts: Floats, gaps: Floats, covariance: Covariance) -> 
             f"cannot test {q} restrictions: their {covariance.meat.name} covariance has rank {rank}"
             + (f", from {min(clusters)} clusters" if clusters else "")
         )
-    return float((np.square(solve_triangular(triangle, gaps, "T") @ vectors) / values).sum())
+    return float((np.square(dtrtrs(triangle, gaps, trans=1)[0] @ vectors) / values).sum())
 
 
 def wald(
@@ -118,6 +119,24 @@ def wald(
     return WaldTest(statistic, (q, df), float(pvalue), chi2)
 
 
+def _slopes(function: Callable[[Floats], Any], params: Floats, axes: Floats) -> Floats:
+    """The function's derivatives along axes of one standard error each, a row for each value.
+
+    On that scale one step suits nearly every function, which spares a search along each axis.
+    """
+    step, k = 2.0**-9, axes.shape[1]
+    points = params + np.multiply.outer(step * np.array([1, -1, 2, -2, 4, -4]), axes.T)
+    with suppress(ValueError, ArithmeticError), np.errstate(all="ignore"):
+        found = [np.array(function(point), float) for point in points.reshape(6 * k, -1)]
+        values = np.array(found).reshape(3, 2, k, -1)
+        near, middle, far = (values[:, 0] - values[:, 1]) / (12 * step)
+        slopes: Floats = 8 * near - middle
+        error = np.abs(slopes - (4 * middle - far / 2)) + 1e-16 / step * np.abs(values[0, 0])
+        if (error < 1e-9 * np.abs(slopes).max(axis=0)).all():
+            return slopes.T
+    return jacobian(lambda step: function(params + axes @ step), np.zeros(k)).reshape(-1, k)
+
+
 def delta(
     estimate: Estimate, covariance: Covariance, degrees: Degrees, function: Callable[[Floats], Any]
 ) -> Delta:
@@ -132,9 +151,8 @@ def delta(
     working, bread = covariance.working, estimate.bread
     scale = np.sqrt(np.fmax(working.diagonal(), 0))
     scale = np.where(scale > 0, scale, np.sqrt(np.square(bread).sum(axis=1)) ** 0.5)
-    axes = np.nan_to_num(estimate.transform) * scale
-    slopes = jacobian(lambda step: function(estimate.params + axes @ step), np.zeros(len(scale)))
-    contrasts = slopes.reshape(-1, len(scale)) / scale
+    axes = estimate.finite_transform * scale
+    contrasts = _slopes(function, estimate.params, axes) / scale
     lacking: Any = ~np.isfinite(contrasts).all(axis=1)
     if estimate.on_boundary.any():
         lacking |= np.ravel(function(estimate.params + 0.01 * estimate.on_boundary) != value)

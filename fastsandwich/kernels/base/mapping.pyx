@@ -5,6 +5,8 @@ A second pool would compete with these threads, which spin for a while after eac
 
 from contextvars import copy_context
 
+from fastsandwich.kernels.base.parallel import detached
+
 from fastsandwich.kernels.base cimport parallel
 
 
@@ -17,7 +19,7 @@ cdef int call(void* context, int worker, Py_ssize_t item) noexcept with gil:
     cdef Job job = <Job>context
     try:
         if job.error is None:
-            job.items[item] = job.context.copy().run(job.function, job.items[item])
+            job.items[item] = detached(job.context.copy().run, job.function, job.items[item])
     except BaseException as error:
         job.error = error
     return 0

@@ -85,6 +85,17 @@ cdef int interrupted() noexcept nogil:
     return status
 
 
+def detached(function, *arguments):
+    """Call Python from a task. Its loops ignore the outer one's flag, which brings no exception."""
+    global enclosing
+    cdef Flag* before = enclosing
+    enclosing = NULL
+    try:
+        return function(*arguments)
+    finally:
+        enclosing = before
+
+
 cdef void run_range(
     Task task, void* context, int worker, Py_ssize_t first, Py_ssize_t last, Flag* stop
 ) noexcept nogil:
