@@ -27,7 +27,7 @@ def test_clusters(race, scaled, kind, n):
     fit, X, y = fitted(scaled(n, 300))
     ways = CLUSTERS[kind](len(y))
     peer = R(
-        'vcov(fit, cluster = ways, ssc = ssc(G.df = "conventional"), vcov_fix = FALSE)[2, 2]',
+        'vcov_cluster(fit, ways, ssc = ssc(G.df = "conventional"), vcov_fix = FALSE)[2, 2]',
         needs="fixest",
         setup="fit <- feols.fit(y, cbind(1, X)); ways <- as.data.frame(ways)",
         X=X,
