@@ -157,11 +157,7 @@ def _refit(
     counted = type(rows)(rows.design, rows.vectors | {"freq_weights": frequencies}, rows.length)
     with warnings.catch_warnings(action="ignore", category=EstimabilityWarning):
         other = engine.describe(_maximise(frame, counted, spec, Order()), "", full.names, 0)
-    assert other.solution is not None
-    assert full.solution is not None
-    kept = slice(None) if full.kept is None else full.kept
-    change = full.inverse[:, kept] @ (other.solution - full.solution)[kept]
-    return change, np.isnan(other.params[kept])
+    return full.change_to(other)
 
 
 def fit_rows(frame: Frame, rows: Rows, spec: Family, estimator: Estimator, bread: str) -> Result:

@@ -210,6 +210,30 @@ def test_a_separated_class_does_not_cost_the_others_their_draws():
     assert_allclose(fit.se, np.nanstd(refits, axis=0, ddof=1), rtol=1e-7)
 
 
+@pytest.mark.filterwarnings("ignore::fastsandwich.EstimabilityWarning")
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+def test_a_mixed_refit_that_loses_a_coefficient_serves_the_others(family):
+    rng, groups, drawn = np.random.default_rng(1), np.arange(300) % 30, []
+    x = np.column_stack([groups < 2, 5 + rng.standard_normal(300)])
+    y = rng.poisson(np.exp(rng.standard_normal(30)[groups])) * (groups > 0)
+    y = np.minimum(y, 1) if family == "binomial" else y
+    fit = fs.fit_mixed(x, y, groups=groups, family=family, vcov=Recorded(None, 30, 0, drawn))
+    refits = []
+    for copies in drawn:
+        rows = (np.repeat(np.arange(30), copies.astype(int))[:, None] + 30 * np.arange(10)).ravel()
+        options = {"groups": np.arange(300) // 10, "family": family}
+        refits.append(fs.fit_mixed(x[rows], y[rows], **options).params)
+    assert np.isnan(refits).any()
+    assert_allclose(fit.se, np.nanstd(refits, axis=0, ddof=1), rtol=1e-5)
+
+
+def test_a_refit_without_the_reference_level_loses_every_contrast():
+    x, y = np.equal.outer(np.minimum(T.i // 2, 1 + T.i % 2), [1, 2]), 4 + T.i % 3
+    with pytest.warns(fs.EstimabilityWarning) as caught:
+        fs.fit(x, y, family="negative_binomial", vcov=fs.Bootstrap(draws=40, seed=0))
+    assert "no estimate exists for Intercept, x0, x1" in str(caught[-1].message)
+
+
 def test_a_model_fitted_in_python_supplies_its_own_refit():
     scores = fs.fit(T.X[:, :0], T.y)._scores
     scores.refit = lambda f: np.array([np.average(T.y, weights=f) - T.y.mean()]) / (f[0] or np.nan)

@@ -91,10 +91,12 @@ class Refitter:
 
     def _by_predictor(self, block: Floats) -> Floats:
         """A map of one predictor's coefficients as a map of all the free parameters."""
-        model = self.scores.model
-        whole, size = np.eye(model.size), model.family.predictors * model.k
-        whole[:size, :size] = np.kron(np.eye(model.family.predictors), block)
-        return self.scores.over_free(whole)
+        scores = self.scores.by_row()
+        predictors = scores.model.family.predictors
+        free = scores.free[: predictors * len(block)]
+        whole, size = np.eye(len(self.scores.bread)), np.count_nonzero(free)
+        whole[:size, :size] = np.kron(np.eye(predictors), block)[np.ix_(free, free)]
+        return whole
 
     @cached_property
     def _unmix(self) -> Floats:
@@ -142,7 +144,7 @@ class Refitter:
         """The sample covariance, with each coefficient's variance from the refits that have it."""
         draws, working = len(changes.working), changes.working - changes.working.mean(axis=0)
         if changes.lost.any():
-            model, kept = self.scores.model, ~changes.lost
+            model, kept = self.scores.by_row().model, ~changes.lost
             uncentre = np.eye(model.k)
             uncentre[1:, 0] = -model.array("centre")[1:]
             to_user = self._by_predictor(model.array("mix") @ uncentre)

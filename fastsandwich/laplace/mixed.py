@@ -142,6 +142,6 @@ def fit_mixed(
     kind = partial(GroupScores, problem.fixed, problem.change(point))
     scores = engine.given_scores(by_group, problem.names, inputs, estimator.order(), kind=kind)
     scores.information, scores.bread = information, np.linalg.inv(information).astype(float)
-    scores.refit = lambda f: (problem.resampled(f).maximise(order).params - point.params)[:width]
+    scores.refit = partial(problem.refit, point, order)
     estimate = _describe(problem, point, order, scores.bread)
     return assemble(estimate, scores, estimator)

@@ -1,19 +1,20 @@
 """A random-intercept problem, set up from the fit without random intercepts."""
 
 import copy
+import warnings
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastsandwich import engine, families
-from fastsandwich._types import Floats
+from fastsandwich._types import Array, Floats
 from fastsandwich.covariance import Estimator
 from fastsandwich.covariance.scores import Order
-from fastsandwich.errors import ConvergenceError, InputError, choose
+from fastsandwich.errors import EstimabilityWarning, InputError, choose
 from fastsandwich.frame import read_frame
 from fastsandwich.kernels.fitting.model import Model
-from fastsandwich.kernels.fitting.newton import Newton, Status
 from fastsandwich.laplace.groups import Groups, Point
 from fastsandwich.laplace.solver import maximise
 from fastsandwich.regression import describe
@@ -115,15 +116,27 @@ class Problem:
         rows = np.repeat(np.arange(len(repeats), dtype=np.int64), repeats)
         which = np.arange(len(rows)) - (repeats.cumsum() - repeats)[rows]
         codes = ((counts.cumsum() - counts)[self.codes[rows]] + which).astype(np.int32)
-        fixed = model.over(model.rows.take(rows))
-        status = Newton(fixed, threads)(True)
-        if status != Status.CONVERGED or (fixed.array("free") != self.fixed.free).any():
-            raise ConvergenceError("the resampled groups do not identify the same coefficients")
-        other = copy.copy(self)
-        other.groups = Groups(model, codes, self.groups.poisson, threads, rows)
-        other._origin = self._unmixed(fixed.array("params"))
-        vars(other).pop("boundary", None)
+        other, drawn = copy.copy(self), Model(model.rows.take(rows), model.family, model.intercept)
+        for name in ("boundary", "transform"):
+            vars(other).pop(name, None)
+        other.fixed = fixed = engine.maximise(drawn, self.fixed.inputs, Order(), [])
+        if fixed.totals["rows"] < len(rows):
+            codes[~fixed.observe()[0]] = -1
+        with warnings.catch_warnings(action="ignore", category=EstimabilityWarning):
+            other.estimate = engine.describe(fixed, "", self.estimate.names, 0)
+        other.groups = Groups(drawn, codes, self.groups.poisson, threads, rows)
+        other._origin = other._unmixed(drawn.array("params"))
         return other
+
+    def refit(self, point: Point, order: int, copies: Floats) -> tuple[Floats, Array]:
+        """`Scores.refit` for the fit at `point`."""
+        other = self.resampled(copies)
+        found = other.params(other.maximise(order), other.estimate.solution)
+        change, lost = self.estimate.change_to(replace(other.estimate, solution=found[:-1]))
+        change -= self.change(point)
+        if point is self.boundary:  # the standard deviation is not among the scores
+            return change, lost
+        return np.append(change, found[-1] - point.params[-1]), np.append(lost, False)
 
     def maximise(self, order: int) -> Point:
         """The maximum of the exact likelihood, or of the series of this order."""

@@ -89,6 +89,17 @@ class Estimate:
         """`transform`, with zeros for the parameters on a boundary."""
         return np.where(np.isnan(self.transform), 0, self.transform)
 
+    def change_to(self, refit: "Estimate") -> tuple[Floats, Array]:
+        """The answer of `Scores.refit`, from a regression's estimate on resampled rows."""
+        assert self.solution is not None
+        assert refit.solution is not None
+        kept = np.ones(len(self.params), bool) if self.kept is None else self.kept
+        lost = np.zeros(len(kept), bool)
+        if refit.kept is not None and refit.null is not None:
+            # Dropping a column changes the meaning of all those that it was collinear with.
+            lost[:] = refit.null[:, kept[~refit.kept]].any(axis=1)
+        return self.inverse[:, kept] @ (refit.solution - self.solution)[kept], lost[kept]
+
     def straightener(self, chart: Chart, eta: Floats) -> Callable[[Floats], Floats]:
         """`Scores.straighten` for a fit at `eta`, so that resampling measures `params` itself."""
 
