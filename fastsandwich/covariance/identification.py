@@ -12,30 +12,23 @@ from fastsandwich._types import Floats
 from fastsandwich.covariance.scores import Order, Scores
 from fastsandwich.covariance.sums import EXPECTED_HESSIAN
 from fastsandwich.data.labels import Labels
+from fastsandwich.kernels.base.symmetric import inverse_root, sandwich
+from fastsandwich.kernels.fitting.conclusions import singular_below
 from fastsandwich.kernels.fitting.sweep import Want
-
-
-def _whitener(matrix: Floats) -> Floats:
-    """R with R' matrix R = I."""
-    return np.linalg.inv(np.linalg.cholesky(matrix)).T
 
 
 def _null_space(scores: Scores, meat: Floats) -> Floats | None:
     information = scores.information
     if scores.n <= scores.k:  # the residuals are rounding noise, whatever their rank
         return np.eye(len(meat))
-    # The rows' own spread sets the scale, since the whole meat may vanish.
-    floor = 1e-9 * max(scores.totals["squares"] / information[0, 0], np.vdot(meat, scores.bread))
-    # A lone unit's residual is zero only to the rounding of its predictor.
-    floor += information[0, 0] * (4e-15 * scores.model.array("params")[0]) ** 2
-    try:
-        np.linalg.cholesky(meat - floor * information)
+    squares, threads = scores.totals["squares"], scores.threads
+    floor = singular_below(scores.model, meat, information, scores.bread, squares, threads)
+    if floor is None:
         return None
-    except np.linalg.LinAlgError:
-        root = _whitener(information)
-        values, vectors = np.linalg.eigh(root.T @ meat @ root)
-        null: Floats = root @ vectors[:, values <= 2 * floor]
-        return null
+    root = inverse_root(information, threads)
+    values, vectors = np.linalg.eigh(sandwich(root, meat, threads))
+    null: Floats = root.T @ vectors[:, values <= 2 * floor]
+    return null
 
 
 @singledispatch
@@ -57,7 +50,7 @@ def alone_by_tags(null: Floats, plain: Floats, first: Floats, second: Floats) ->
     Each unit has a different tag. Weigh the tags by each unit's share of the information along a
     direction: they have no variance exactly if one unit has it all.
     """
-    null = null @ _whitener(null.T @ plain @ null)
+    null = null @ inverse_root(null.T @ plain @ null).T
     first, second = null.T @ first @ null, null.T @ second @ null
     means, vectors = np.linalg.eigh(first)
     variances = np.einsum("ij,ij->j", vectors, second @ vectors) - means**2

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastsandwich._types import Floats
 from fastsandwich.covariance.scores import Scores
+from fastsandwich.kernels.base.symmetric import is_definite
 
 
 def _metric_root(bread: Floats, scores: Scores) -> Floats:
@@ -25,13 +26,9 @@ def negative_part(
 
     Contrasts that involve the directions `unseen` get no error, so they do not call for a repair.
     """
-    if not np.isfinite(matrix).all():
+    if not np.isfinite(matrix).all() or is_definite(matrix, scores.threads):
         return None
-    try:
-        np.linalg.cholesky(matrix)
-        return None
-    except np.linalg.LinAlgError:
-        root = _metric_root(bread, scores)
+    root = _metric_root(bread, scores)
     white = np.linalg.solve(root, np.linalg.solve(root, matrix).T)
     rounding = 1e-10 * np.abs(white).max()
     if unseen is not None:

@@ -12,6 +12,7 @@ from fastsandwich.covariance.sums import EXPECTED_HESSIAN, FINAL, FINGERPRINT, S
 from fastsandwich.covariance.sums import Order as Order
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import InputError
+from fastsandwich.kernels.base.symmetric import inverse_root
 from fastsandwich.kernels.fitting.observe import CHANGED, observe
 
 if TYPE_CHECKING:
@@ -87,9 +88,9 @@ class Scores(Sums):
     def root_of(self, information: Floats) -> Floats:
         k = self.model.k
         columns = np.flatnonzero(self.free[:k])
-        factor = np.linalg.cholesky(information[: len(columns), : len(columns)])
+        block = information[: len(columns), : len(columns)]
         root = np.zeros((k + 3, k))  # the kernel reads four rows at a time
-        root[np.ix_(columns, columns)] = np.tril(np.linalg.inv(factor))
+        root[np.ix_(columns, columns)] = inverse_root(block, self.threads)
         return root
 
     # Where streams, absorbed effects, mixed models and lattices differ.

@@ -5,6 +5,7 @@ import numpy as np
 from fastsandwich._types import Floats
 from fastsandwich.covariance.scores import Scores
 from fastsandwich.errors import EstimabilityWarning, listing, warn
+from fastsandwich.kernels.fitting.conclusions import user_basis
 from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.kernels.fitting.sweep import Want
 from fastsandwich.results.estimate import Estimate
@@ -21,14 +22,11 @@ def coefficient_count(model: Model) -> int:
     return int(np.count_nonzero(model.array("free"))) - hidden
 
 
-def _uncentre(model: Model, centred: Floats) -> Floats:
-    """Columns of parameters in the centred basis, as the user's parameters. Overwrites them."""
-    k, full = model.k, model.family.predictors
-    if not model.intercept:
-        return np.delete(centred, np.arange(full) * k, axis=0)
-    for first in range(0, full * k, k):
-        centred[first] -= model.array("centre").dot(centred[first : first + k])
-    return centred
+def _shown(model: Model, values: Floats) -> Floats:
+    """Without the rows of the intercepts, if the model has none."""
+    if model.intercept:
+        return values
+    return np.delete(values, np.arange(model.family.predictors) * model.k, axis=0)
 
 
 def dropped_note(count: int) -> str:
@@ -40,33 +38,29 @@ def describe(scores: Scores, title: str, names: list[str], loglik: float) -> Est
 
     Parameters beyond `names` stay in the bread and the meat, and show nowhere else.
     """
-    model, k = scores.model, scores.model.k
-    basis = np.eye(model.size, model.size + 1)  # each working parameter, then the solution
-    for first in range(0, model.family.predictors * k, k):
-        basis[first : first + k, first : first + k] = model.array("mix").T
-    basis[:, -1] = model.array("params")
-    user = _uncentre(model, basis.copy())[: len(names)]
-    solution, transform = user[:, -1], user[:, :-1].compress(scores.free, 1)
+    model, shown = scores.model, slice(len(names))
+    solution, transform = (_shown(model, part)[shown] for part in user_basis(model))
+    slopes = transform if scores.free.all() else transform.compress(scores.free, 1)
     estimate = Estimate(
-        title, names, solution.copy(), transform, scores.bread, scores.n, loglik, scores.dispersion
+        title, names, solution.copy(), slopes, scores.bread, scores.n, loglik, scores.dispersion
     )
     estimate.solution, estimate.intercept = solution, model.intercept
     estimate.has_offset = "offset" in model.rows.vectors
     if (keep := scores.inputs.keep) is not None:
         estimate.notes.append(dropped_note(len(keep) - keep.sum()))
     if len(names) > coefficient_count(model) and not scores.free.all():
-        _blank_unidentified(estimate, scores, basis[:, :-1])
+        _blank_unidentified(estimate, scores)
     return estimate
 
 
-def _null_vectors(model: Model, centred: Floats) -> Floats:
-    """In the user's basis, with an intercept that cancels to rounding made exactly zero."""
-    null = _uncentre(model, centred.copy())
-    if model.intercept:
-        for first in range(0, model.family.predictors * model.k, model.k):
-            terms = np.abs(model.array("centre")) @ np.abs(centred[first : first + model.k])
-            null[first, np.abs(null[first]) < 1e-9 * terms] = 0
-    return null
+def _directions(model: Model) -> Floats:
+    """Each working parameter in the user's basis. An intercept that cancels to rounding is zero."""
+    k, directions = model.k, user_basis(model)[1]
+    terms = np.abs(model.array("mix") * model.array("centre")).sum(axis=1)
+    for first in range(0, model.family.predictors * k, k):
+        slopes = directions[first, first : first + k]
+        slopes[np.abs(slopes) < 1e-9 * terms] = 0
+    return _shown(model, directions)
 
 
 def _joint_null_vectors(estimate: Estimate, scores: Scores, directions: Floats) -> Floats:
@@ -79,13 +73,13 @@ def _joint_null_vectors(estimate: Estimate, scores: Scores, directions: Floats) 
     return null
 
 
-def _blank_unidentified(estimate: Estimate, scores: Scores, basis: Floats) -> None:
+def _blank_unidentified(estimate: Estimate, scores: Scores) -> None:
     model, names = scores.model, np.array(estimate.names, dtype=object)
     present = np.ones(model.size, dtype=bool)
     present[: model.family.predictors * model.k : model.k] = model.intercept
     present[np.cumsum(present) > len(names)] = False
     separated, free = model.array("separated")[present], model.array("free")[present]
-    directions = _null_vectors(model, basis[:, present])[: len(names)]
+    directions = _directions(model)[: len(names), present]
     if model.family.predictors > 1 and separated.any():
         directions[:, separated] = _joint_null_vectors(estimate, scores, directions[:, separated])
     estimate.kept, estimate.null = free, directions[:, ~free]

@@ -14,6 +14,7 @@ from fastsandwich.covariance.identification import lone_directions
 from fastsandwich.covariance.repair import negative_part
 from fastsandwich.covariance.scores import Scores
 from fastsandwich.errors import EstimabilityWarning, InputError, listing, warn
+from fastsandwich.kernels.base.symmetric import sandwich
 from fastsandwich.results.estimate import Estimate, blank
 
 UNSEEN_SHARE = 1e-8  # above the share of 1e-9 to which those directions are known
@@ -155,7 +156,8 @@ def covariance(
         meat = _adjusted(meat, adjust)
     if df is not None:
         meat = replace(meat, df=_positive("df", df))
-    working = meat.factor * (meat.matrix if meat.direct else bread.dot(meat.matrix).dot(bread.T))
+    working = meat.matrix if meat.direct else sandwich(bread, meat.matrix, scores.threads)
+    working = meat.factor * working
     raw = matrix = estimate.present(working)
     notes = []
     repair = None if meat.semidefinite else negative_part(working, bread, scores, unseen)

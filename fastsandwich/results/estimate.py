@@ -12,8 +12,7 @@ from fastsandwich._types import Array, Floats
 from fastsandwich.absorb.estimated import EstimatedEffects
 from fastsandwich.data.columns import Reader
 from fastsandwich.families import Family
-
-WIDE = 150  # parameters, beyond which dense products show in the time of a fit
+from fastsandwich.kernels.base.symmetric import sandwich
 
 
 class Chart(Protocol):
@@ -118,16 +117,7 @@ class Estimate:
 
     def present(self, working: Floats) -> Floats:
         """A covariance in the working basis as one of `params`."""
-        transform = self.transform
-        if len(transform) > WIDE and transform.shape == working.shape:
-            # Most rows are the identity's, since most columns are only centred.
-            moved = (transform != np.eye(len(transform), dtype=bool)).any(axis=1)
-            matrix: Floats = working.copy()
-            matrix[moved] = transform[moved] @ working
-            matrix[:, moved] = matrix @ transform[moved].T
-        else:
-            matrix = transform.dot(working).dot(transform.T)
-        matrix = 0.5 * (matrix + matrix.T)
+        matrix = sandwich(self.transform, working)
         return matrix if self.kept is None else blank(matrix, np.isnan(self.params))
 
 

@@ -2,6 +2,7 @@ cdef class Factor:
     cdef Py_ssize_t ld
     cdef int size
     cdef int threads
+    cdef double tolerance  # the share of its scale below which a pivot is lost in rounding
     cdef list memory
     cdef double* combinations  # row j: column j less its projection on the earlier ones
     cdef double* pivots  # that residual's squared length
@@ -16,4 +17,5 @@ cdef class Factor:
         self, const double* matrix, int size, const char* free, const double* least
     ) noexcept nogil
     cdef double solve(self, const double* right, double* out) noexcept nogil
+    cdef void root(self, double* out) noexcept nogil
     cdef object invert(self, const char* free)

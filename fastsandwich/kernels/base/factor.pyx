@@ -5,7 +5,7 @@ There is no pivoting, so that of two dependent columns the later one gives way.
 
 import numpy as np
 
-from libc.math cimport fabs
+from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
 from fastsandwich.kernels.base cimport parallel
@@ -94,7 +94,7 @@ cdef int invert_strip(void* context, int worker, Py_ssize_t strip) noexcept nogi
 
 cdef class Factor:
     def __init__(self, Py_ssize_t ld, int threads=1):
-        self.ld, self.threads, self.memory = ld, threads, []
+        self.ld, self.threads, self.tolerance, self.memory = ld, threads, 1e-10, []
         self.combinations = doubles(self.memory, ld * (ld + 4) + STRIP)  # strips overrun a row
         self.pivots = self.combinations + ld * ld + STRIP
         self.scales = self.pivots + ld
@@ -112,7 +112,7 @@ cdef class Factor:
         cdef Job job = Job(<void*>self, matrix, free, 0)
         cdef double* row
         cdef const double* earlier
-        cdef double inner, pivot, scale
+        cdef double inner, pivot, scale, lost
         self.size, self.skipped, self.indefinite, self.status = size, 0, False, 0
         for j in range(size):
             memset(self.combinations + j * ld, 0, 8 * size)
@@ -139,7 +139,8 @@ cdef class Factor:
             for i in range(j + 1):
                 scale += row[i] * row[i] * self.diagonal[i]
             self.pivots[j], self.scales[j] = pivot, scale
-            if fabs(pivot) > max(1e-10 * scale, least[j] * self.diagonal[0] if least else 0.0):
+            lost = max(self.tolerance * scale, least[j] * self.diagonal[0] if least else 0.0)
+            if fabs(pivot) > lost:
                 self.inverses[j] = 1 / pivot
                 self.indefinite |= pivot < 0
             else:
@@ -159,6 +160,13 @@ cdef class Factor:
                 axpy(inner * fabs(self.inverses[j]), self.combinations + j * self.ld, out, j + 1)
                 decrement += inner * fabs(self.inverses[j]) * inner
         return decrement
+
+    cdef void root(self, double* out) noexcept nogil:
+        """Lower triangular R with R'R the inverse, over the columns that were factored."""
+        cdef Py_ssize_t j, size = self.size
+        memset(out, 0, 8 * size * size)
+        for j in range(size):
+            axpy(sqrt(self.inverses[j]), self.combinations + j * self.ld, out + j * size, j + 1)
 
     cdef object invert(self, const char* free):
         """The inverse over the free columns."""

@@ -265,9 +265,12 @@ cdef void inner_products(
     const double* a, int na, const double* b, int nb, Py_ssize_t ld, int length, double* out
 ) noexcept nogil:
     """out[i, j] += a_i . b_j for rows `ld` apart. 4 divides nb, and 8 the length."""
-    cdef Py_ssize_t j
-    for j in range(0, nb, 4):
-        four_wide(a, na, b + j * ld, ld, length, out + j, nb, NULL)
+    cdef Py_ssize_t first, j
+    for first in range(0, length, 512):  # four such pieces of b stay in the nearest cache
+        for j in range(0, nb, 4):
+            four_wide(
+                a + first, na, b + j * ld + first, ld, min(512, length - first), out + j, nb, NULL
+            )
 
 
 cdef void add_combinations(

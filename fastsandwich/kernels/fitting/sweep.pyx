@@ -13,6 +13,7 @@ from fastsandwich.kernels.base cimport parallel
 from fastsandwich.kernels.base.buffers cimport address, allocate, doubles, view
 from fastsandwich.kernels.base.linalg cimport axpy, gram, largest
 from fastsandwich.kernels.base.simd cimport LANES, splat, total, vec
+from fastsandwich.kernels.base.symmetric cimport mirror
 from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
 from fastsandwich.kernels.fitting.model cimport Model, multiply
 from fastsandwich.kernels.fitting.terms cimport (
@@ -323,11 +324,3 @@ cdef void add_part(
     cdef Py_ssize_t share = (length // (512 * parts) + 1) * 512, first = part * share
     if first < length:
         axpy(1, values + first, out + first, min(share, length - first))
-
-
-cdef void mirror(double* matrix, Py_ssize_t size, Py_ssize_t ld) noexcept nogil:
-    cdef Py_ssize_t first, i, j
-    for first in range(0, size, 16):  # so that whole cache lines are written
-        for j in range(min(first + 16, size)):
-            for i in range(max(first, j + 1), min(first + 16, size)):
-                matrix[j * ld + i] = matrix[i * ld + j]

@@ -4,13 +4,14 @@ These are the diagonal of what `engine.describe` and the estimators compute for 
 The rare cases that need eigenvectors are only flagged. Matrices span all the model's parameters.
 """
 
-from libc.math cimport NAN, fabs, sqrt
+from libc.math cimport NAN, fabs, isnan
 from libc.string cimport memcpy, memset
 
 from fastsandwich.kernels.base.buffers cimport doubles
 from fastsandwich.kernels.base.factor cimport Factor
 from fastsandwich.kernels.base.linalg cimport axpy, dot
 from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
+from fastsandwich.kernels.fitting.conclusions cimport to_user, vanishing_floor
 from fastsandwich.kernels.fitting.newton cimport Newton
 from fastsandwich.kernels.fitting.sweep cimport Want
 
@@ -103,24 +104,13 @@ cdef class Variances:
     cdef void estimate(self, double* params, Report* report) noexcept nogil:
         """The user's parameters, and in `transform` their slopes in the working ones."""
         cdef Py_ssize_t a, i, j, first, k = self.model.k, size = self.model.size
-        cdef const double* centre = self.model.centre
-        cdef const double* mix
-        cdef double shift, terms
-        memcpy(params, self.model.params, 8 * size)
-        memset(self.transform, 0, 8 * size * size)
-        for j in range(size):
-            self.transform[j * size + j] = 1
+        cdef const double* slopes
+        cdef double terms
+        to_user(self.model, params, self.transform)
         report.typical = self.model.typical
         for a in range(self.model.family.predictors):
             first = a * k
-            params[first] -= dot(centre, params + first, k)
             for j in range(not self.model.intercept, k):
-                mix, shift, terms = self.model.mix + j * k, 0, 0
-                for i in range(j + 1):
-                    self.transform[(first + i) * size + first + j] = mix[i]
-                    shift += centre[i] * mix[i]
-                    terms += fabs(centre[i] * mix[i])
-                self.transform[first * size + first + j] -= shift
                 if self.model.free[first + j]:
                     report.rank += 1
                     continue
@@ -129,8 +119,11 @@ cdef class Variances:
                     report.collinear = True
                     continue
                 report.separated = True
-                for i in range(j):
-                    if mix[i] != 0 if i else fabs(mix[0] - shift) > 1e-9 * terms:
+                slopes, terms = self.transform + first * size + first + j, 0
+                for i in range(j + 1):
+                    terms += fabs(self.model.centre[i] * self.model.mix[j * k + i])
+                for i in range(j):  # the intercept's slope may cancel to rounding
+                    if fabs(slopes[i * size]) > (0 if i else 1e-9 * terms):
                         params[first + i] = NAN
         report.irregular = not report.rank or report.separated and self.model.family.predictors > 1
 
@@ -162,27 +155,19 @@ cdef class Variances:
                 trace += self.bread.inverses[j] * quadratic(
                     self.meat, self.bread.combinations + j * size, size
                 )
-        memcpy(self.scratch, self.meat, 8 * size * size)
-        cdef double floor = 1e-9 * max(trace, squares / self.information[0])
-        floor += self.information[0] * (4e-15 * self.model.params[0]) ** 2  # the rounding of eta
-        axpy(-floor, self.information, self.scratch, size * size)
-        self.other.decompose(self.scratch, size, self.model.free, NULL)
-        return self.other.skipped or self.other.indefinite
+        return not isnan(vanishing_floor(
+            self.model, self.meat, self.information, size, self.model.free, trace, squares,
+            self.other, self.scratch,
+        ))
 
     cdef int expect(self) noexcept nogil:
         """Leave the expected information in the sweep, and its root for leverages in `root`."""
-        cdef Py_ssize_t j, k = self.model.k
         if not self.model.family.canonical:
             self.sweep.want = Want.HESSIAN | Want.EXPECTED
             if self.sweep.run():
                 return -1
-        self.other.decompose(self.sweep.sums.hessian, k, self.model.free, NULL)
-        memset(self.root, 0, 8 * k * k)
-        for j in range(k):
-            axpy(
-                sqrt(self.other.inverses[j]), self.other.combinations + j * self.other.ld,
-                self.root + j * k, j + 1,
-            )
+        self.other.decompose(self.sweep.sums.hessian, self.model.k, self.model.free, NULL)
+        self.other.root(self.root)
         return 0
 
     cdef int screen_clusters(self, Report* report) noexcept nogil:
