@@ -181,12 +181,11 @@ class Encoder:
 
     def evaluate(self, table: Table, threads: int) -> dict[Factor, Value]:
         """The factors on other rows than those that settled the columns."""
-        values = {}
-        for factor in self.formula.factors:
-            value = self.evaluator(factor, table, threads, labels=factor in self.levels)
+        values = self.evaluator.values(self.formula.factors, table, threads, self.levels)
+        for factor, value in values.items():
             if isinstance(value, Categories) and factor not in self.levels:
-                value = Numbers({factor.text: Piece([tables.numbers(factor.text, value.labels)])})
-            values[factor] = value
+                numbers = tables.numbers(factor.text, value.labels)
+                values[factor] = Numbers({factor.text: Piece([numbers])})
         return values
 
     def design(

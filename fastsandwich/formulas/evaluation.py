@@ -8,6 +8,7 @@ import sys
 from collections import ChainMap
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -35,11 +36,12 @@ _HANDLES_MISSING = {
 }
 
 
-def _words(tree: ast.expr) -> set[str]:
+@lru_cache(maxsize=1024)
+def _words(code: str) -> set[str]:
     """The identifiers, attributes and operators in an expression."""
     return {
         getattr(node, "id", None) or getattr(node, "attr", None) or type(node).__name__
-        for node in ast.walk(tree)
+        for node in ast.walk(syntax(code)[0])
     }
 
 
@@ -132,8 +134,7 @@ class Evaluator:
             return table.column(factor.text), None
         from formulaic.utils.stateful_transforms import stateful_eval
 
-        tree, columns = syntax(factor.text)[0], self.columns[factor]
-        words, missing = _words(tree), None
+        columns, words, missing = self.columns[factor], _words(factor.text), None
         values = {alias: table.column(name) for alias, name in columns.items()}
         if _wrapped(factor) not in values:
             wide = bool(words & {"Pow", "Mult", "power", "square", "poly"})
@@ -166,6 +167,11 @@ class Evaluator:
         column = self.columns[factor].get(_wrapped(factor) or factor.text)
         return as_value(factor.text, *self.raw(factor, table), table, column, threads, labels)
 
+    def values(
+        self, factors: list[Factor], table: Table, threads: int, labels: Container[Factor] = ()
+    ) -> dict[Factor, Value]:
+        return {f: self(f, table, threads, f in labels) for f in factors}
+
 
 def _wrapped(factor: Factor) -> str | None:
     """The identifier in `C(identifier, ...)`."""
@@ -175,6 +181,7 @@ def _wrapped(factor: Factor) -> str | None:
     return None
 
 
+@lru_cache(maxsize=1024)
 def _rename(text: str, clashing: frozenset[str]) -> str:
     """The expression with plain identifiers, and an underscore after the clashing columns."""
     tree = ast.parse(ast.unparse(syntax(text)[0]))

@@ -97,7 +97,7 @@ class FormulaFrame(Frame):
         self.values: dict[Factor, Value] = (
             encoder.evaluate(table, threads)
             if encoder
-            else {factor: evaluator(factor, table, threads) for factor in formula.factors}
+            else evaluator.values(formula.factors, table, threads)
         )
         self._find_missing()
 
