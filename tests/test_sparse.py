@@ -61,3 +61,18 @@ def test_is_never_dense():
     tracemalloc.stop()
     assert_allclose(fit.params, y.reshape(-1, k).mean(axis=0), atol=1e-14)
     assert peak < 8 * n * k / 10
+
+
+@pytest.mark.parametrize("n", [1000, 1060, 1100])  # last tiles of several lengths
+@pytest.mark.parametrize("levels", [45, 130])
+def test_mostly_zero_rows_beside_full_ones(n, levels):
+    rng = np.random.default_rng(n)
+    X = np.eye(levels)[np.arange(n) % levels, 1:] * rng.normal(size=(n, 1))
+    X = np.column_stack([X, rng.normal(size=(n, 2))])
+    X[[128, 300]] = rng.normal(size=(2, levels + 1))
+    y, w = rng.normal(size=n), rng.uniform(1, 2, n)
+    Z = np.column_stack([np.ones(n), X])
+    bread = np.linalg.inv(Z.T * w @ Z)
+    scores = Z.T * w * (y - Z @ bread @ Z.T @ (w * y))
+    fit = fs.fit(X, y, weights=w, vcov="HC0")
+    assert_allclose(fit.cov, bread @ scores @ scores.T @ bread, rtol=1e-8, atol=1e-12)

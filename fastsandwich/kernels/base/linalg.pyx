@@ -11,6 +11,7 @@ from fastsandwich.kernels.base.products cimport Strided, cross_block
 from fastsandwich.kernels.base.simd cimport (
     LANES, from_bits, join, pair, prefetch, quad, splat, to_bits, total, vec, zip_lanes,
 )
+from fastsandwich.kernels.base.sparse_gram cimport sparse_gram
 from fastsandwich.kernels.base.tile cimport LD, TILE
 
 cdef enum:
@@ -148,6 +149,8 @@ cdef void gram(
     cdef double* weighted = <double*>((<size_t>room + 63) & ~<size_t>63)
     cdef Py_ssize_t first, last = 0, top, i, j, r
     cdef const double* strip
+    if k >= 40 and sparse_gram(x, k, weight, padded, out, ld, ahead):
+        return
     while last < k:
         first, last = last, min(last + PANEL, k)
         for j in range(0, last, 4):
