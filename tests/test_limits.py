@@ -34,6 +34,7 @@ def run(code):
     [
         "fs.fit(X, y, family='binomial')",
         "fs.fit_many(X, y, by=np.arange(len(y)) % 2, family='binomial', threads=2)",
+        "fs.fit_many(X, y, by=np.arange(len(y)) > 2, family='binomial', threads=2)",
         "fs.fit(X[:, :9], y, family='binomial', vcov=fs.Bootstrap())",
         "fs.fit(X[:9000, :2], y[:9000]).wild_test('x0', draws=10**9)",
         "fs.fit(X[:99, :2], y[:99], threads=2).wild_test('x0', draws=10**9)",

@@ -211,27 +211,25 @@ cdef void combine(
 cdef void squared_norms(
     const double* x, int k, const double* root, int padded, double* out, Ahead* ahead=NULL
 ) noexcept nogil:
-    """out_i = |root x_i|^2. `root` is lower triangular, with zero rows up to a multiple of 4."""
+    """out_i = |root x_i|^2. `root` is lower triangular, with three more rows of zeros."""
     cdef vec sums[4][4]
-    cdef Py_ssize_t first, r, a, i, j
-    cdef int depth = 4 if LANES == 8 else 2
+    cdef Py_ssize_t first = 0, r, a, i, j
     for r in range(padded):
         out[r] = 0
-    for first in range(0, k, 4):
-        r = 0
-        while r < padded // LANES:
-            fetch(ahead, (first + 4) * 4 * depth * LANES // TILE)
-            for a in range(4):
-                for i in range(depth):
+    while first < k:
+        for r in range(0, padded // LANES, 4):
+            fetch(ahead, (first + 4) * 4 * height() * LANES // TILE)
+            for a in range(height()):
+                for i in range(4):
                     sums[a][i] = splat(0)
-            for j in range(min(first + 4, k)):
-                for a in range(4):
-                    for i in range(depth):
+            for j in range(min(first + height(), k)):
+                for i in range(4):
+                    for a in range(height()):
                         sums[a][i] += root[(first + a) * k + j] * at(x + j * LD, r + i)
-            for a in range(4):
-                for i in range(depth):
+            for a in range(height()):
+                for i in range(4):
                     (<vec*>out)[r + i] += sums[a][i] * sums[a][i]
-            r += depth
+        first += height()
 
 
 cdef void largest(const double* x, int k, int padded, double* out) noexcept nogil:
@@ -282,17 +280,12 @@ cdef void add_combinations(
 ) noexcept nogil:
     """out_i += sum of weights[i, j] b_j, for `count` rows of `out`. 16 divides the length."""
     cdef Py_ssize_t i, column = 0
+    cdef Strided rows
     while column < length:
-        i = 0
-        while i + 4 <= count:
-            cross_block(
-                Strided(weights + i * nb, 1, nb), 4, b + column, 2, b_ld, nb,
-                out + i * ld + column, ld,
-            )
-            i += 4
+        for i in range(0, count - 3, 4):
+            rows = Strided(weights + i * nb, 1, nb)
+            cross_block(rows, 4, b + column, 2, b_ld, nb, out + i * ld + column, ld)
         for i in range(count - count % 4, count):
-            cross_block(
-                Strided(weights + i * nb, 1, nb), 1, b + column, 2, b_ld, nb,
-                out + i * ld + column, ld,
-            )
+            rows = Strided(weights + i * nb, 1, nb)
+            cross_block(rows, 1, b + column, 2, b_ld, nb, out + i * ld + column, ld)
         column += 2 * LANES

@@ -84,17 +84,17 @@ cdef inline void transpose_four(
 
 
 cdef inline void transpose(Column* x, int pairs, Tile* tile, const double* centre) noexcept nogil:
-    """Copy pairs of columns from a full tile of row-major doubles, the commonest layout.
+    """Copy pairs of columns of row-major doubles, the commonest layout.
 
     Reading eight whole rows at a time keeps to the order that the hardware prefetches.
     """
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t i, j, last = tile.count - 1
     cdef const char* row[8]
     cdef double* out
-    for i in range(0, TILE, 8):
+    for i in range(0, tile.count, 8):
         fetch(&tile.ahead, 1 + pairs // 2)
         for j in range(8):
-            row[j] = x.data + tile.row[i + j] * x.stride
+            row[j] = x.data + tile.row[min(i + j, last)] * x.stride
         out = tile.x + LD + i
         for j in range(0, 16 * pairs, 16):
             transpose_four(row[0] + j, row[1] + j, row[2] + j, row[3] + j, centre + j // 8, out)

@@ -14,6 +14,9 @@ from fastsandwich.kernels.data.columns cimport copy_column, describe, queue_colu
 
 cnp.import_array()
 
+cdef enum:
+    CACHED = 32768  # doubles
+
 
 cdef inline void fill(double* out, double value) noexcept nogil:
     cdef int i
@@ -103,7 +106,7 @@ cdef class Rows:
         cdef Py_ssize_t j, pairs = 0
         self.look_ahead(tile, start + TILE + tile.skip)
         cdef bint packed = self.row_bytes and self.row_bytes == 8 * (self.k - 1)
-        if LANES > 1 and packed and self.x[1].kind == cnp.NPY_DOUBLE and tile.count == TILE:
+        if LANES > 1 and packed and self.x[1].kind == cnp.NPY_DOUBLE:
             pairs = (self.k - 1) // 2
             transpose(&self.x[1], pairs, tile, centre + 1)
         for j in range(1 + 2 * pairs, self.k):
@@ -142,7 +145,8 @@ cdef class Rows:
         else:
             for i in range(count):
                 tile.row[i] = self.first + start + i
-        restart(&tile.ahead)
+        if worth_fetching(self, 0):  # else the queue is the caller's
+            restart(&tile.ahead)
         if not self.order and worth_fetching(self, start + TILE + tile.skip):
             queue_vectors(self, tile, self.first + start + TILE + tile.skip)
         fill(tile.x, 1)
@@ -175,7 +179,7 @@ cdef class Rows:
 
 cdef inline bint worth_fetching(Rows rows, Py_ssize_t start) noexcept nogil:
     """Whether there is a tile at `start`, among more rows than stay in the cache between passes."""
-    return start < rows.n and rows.n * rows.k > 32768
+    return start < rows.n and rows.n * rows.k > CACHED
 
 
 cdef inline void queue_vectors(Rows rows, Tile* tile, int64_t row) noexcept nogil:

@@ -6,11 +6,15 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
 from fastsandwich.kernels.base cimport parallel
+from fastsandwich.kernels.base.ahead cimport Ahead, queue, restart
 from fastsandwich.kernels.base.buffers cimport address, allocate
 from fastsandwich.kernels.data.rows cimport Column, Rows
 from fastsandwich.kernels.fitting.newton cimport Status
 from fastsandwich.kernels.fitting.sweep cimport Totals
 from fastsandwich.kernels.fitting.variances cimport Report, Variances
+
+cdef enum:
+    LINES = 4096  # of the next fit's rows, to be fetched during this one
 
 cdef Totals no_totals
 TOTALS = np.dtype([(name, float) for name in <object>no_totals])
@@ -32,7 +36,9 @@ cdef class Batch:
     cdef const int64_t* fits
     cdef const int32_t* clusters
     cdef Py_ssize_t[6] steps  # in bytes from one fit's y, ... offset and mask to the next one's
-    cdef Py_ssize_t size
+    cdef Py_ssize_t size, count
+    cdef Py_ssize_t run  # fits that a worker takes at a time
+    cdef bint direct  # each column of the design is one of the caller's
     cdef readonly object status, totals, values, reports
     cdef int32_t* status_out
     cdef Totals* totals_out
@@ -43,12 +49,19 @@ cdef class Batch:
         """`workers` are `Variances`, each over its own view of `rows`. `fits` (int64) picks the
         fits to run, and `clusters` (int32) holds each fit's number of cluster codes."""
         cdef Py_ssize_t count = len(fits), i
+        cdef Ahead* ahead
         self.rows, self.workers, self.memory = rows, workers, [fits, starts, clusters]
         self.fits, self.starts = <int64_t*>address(fits), <int64_t*>address(starts)
         self.clusters, self.size = <int32_t*>address(clusters), (<Variances>workers[0]).model.size
         self.pointers = <void**>allocate(self.memory, len(workers) * sizeof(void*))
         for i in range(len(workers)):
             self.pointers[i] = <void*>workers[i]
+            ahead = &(<Variances>workers[i]).sweep.sums.tile.ahead
+            ahead.capacity += LINES
+            ahead.lines = <const char**>allocate(self.memory, 8 * ahead.capacity)
+        self.count, self.direct = count, type(rows) is Rows
+        small = starts is not None and rows.length < 2000 * (len(starts) - 1)
+        self.run = max(1, min(16, count // (32 * len(workers)))) if small else 1
         for i, name in enumerate(("y", "weights", "freq_weights", "trials", "offset", "keep")):
             vector = rows.vectors.get(name)
             if vector is not None and vector.ndim == 2:
@@ -63,9 +76,9 @@ cdef class Batch:
 
     def __call__(self):
         cdef int status, workers = len(self.workers)
-        cdef Py_ssize_t count = len(self.status)
+        cdef Py_ssize_t runs = (self.count + self.run - 1) // self.run
         with nogil:
-            status = parallel.run_balanced(fit_one, <void*>self, count, workers)
+            status = parallel.run_balanced(fit_run, <void*>self, runs, workers)
         parallel.check(status)
         return self
 
@@ -79,9 +92,22 @@ cdef class Batch:
         shift(&view.offset, &self.rows.offset, fit * self.steps[4])
         view.keep = self.rows.keep + fit * self.steps[5]
 
+    cdef void look_ahead(self, Rows view, Py_ssize_t fit, Ahead* ahead) noexcept nogil:
+        """Queue y and the design of a fit. Its first pass would wait for each shuffled row."""
+        cdef Py_ssize_t j, first = self.starts[fit], last = self.starts[fit + 1]
+        queue_rows(ahead, &view.y, 1, view.order, first, last)
+        if self.direct and view.row_bytes:
+            queue_rows(ahead, &view.x[1], view.row_bytes, view.order, first, last)
+        elif self.direct:
+            for j in range(1, view.k):
+                queue_rows(ahead, &view.x[j], 1, view.order, first, last)
+
     cdef int fit(self, Variances worker, Py_ssize_t i) noexcept nogil:
         cdef Status status = Status.NO_ROWS
         self.point(worker.model.rows, self.fits[i])
+        restart(&worker.sweep.sums.tile.ahead)
+        if (i + 1) % self.run and i + 1 < self.count:
+            self.look_ahead(worker.model.rows, self.fits[i + 1], &worker.sweep.sums.tile.ahead)
         if self.clusters:
             worker.sweep.groups[0] = max(self.clusters[self.fits[i]], 1)
         memset(worker.model.params, 0, 8 * self.size)
@@ -99,8 +125,33 @@ cdef inline void shift(Column* column, const Column* first, Py_ssize_t step) noe
     column.data = first.data + step
 
 
-cdef int fit_one(void* batch, int worker, Py_ssize_t i) noexcept nogil:
-    return (<Batch>batch).fit(<Variances>(<Batch>batch).pointers[worker], i)
+cdef inline void queue_rows(
+    Ahead* ahead, const Column* column, Py_ssize_t size, const int64_t* order, Py_ssize_t first,
+    Py_ssize_t last,
+) noexcept nogil:
+    """`size` bytes from the column's place in each of the rows at positions `first` to `last`."""
+    cdef Py_ssize_t i, count = min(last - first, (ahead.capacity - ahead.count) // 2)
+    cdef const char** out = ahead.lines + ahead.count
+    if not order:
+        if 0 < column.stride <= size + 64:
+            queue(ahead, column.data + first * column.stride, (last - first) * column.stride)
+    elif size > 64:
+        for i in range(first, last):
+            queue(ahead, column.data + order[i] * column.stride, size)
+    else:  # at most two lines each
+        for i in range(count):
+            out[i] = column.data + order[first + i] * column.stride
+        for i in range(count if size > 1 else 0):
+            out[count + i] = out[i] + size - 1
+        ahead.count += 2 * count if size > 1 else count
+
+
+cdef int fit_run(void* context, int worker, Py_ssize_t run) noexcept nogil:
+    cdef Py_ssize_t i, length = (<Batch>context).run
+    for i in range(run * length, min((run + 1) * length, (<Batch>context).count)):
+        if (<Batch>context).fit(<Variances>(<Batch>context).pointers[worker], i):
+            return -1
+    return 0
 
 
 def recode_within(codes, Py_ssize_t levels, order, starts):

@@ -7,14 +7,15 @@ nearly dependent columns orthogonal. For a column that was dropped, its row of `
 combination that vanishes.
 """
 
-from libc.math cimport fabs
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from fastsandwich.kernels.base.ahead cimport fetch
 from fastsandwich.kernels.base.buffers cimport allocate, doubles, view
-from fastsandwich.kernels.base.linalg cimport combine, squared_norms
-from fastsandwich.kernels.base.simd cimport LANES, to_bits, vec
+from fastsandwich.kernels.base.lanes cimport if_less
+from fastsandwich.kernels.base.linalg cimport combine, dot, squared_norms
+from fastsandwich.kernels.base.simd cimport LANES, splat, to_bits, vec
 from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
 from fastsandwich.kernels.data.rows cimport Rows, compact
 from fastsandwich.kernels.families.family cimport Family
@@ -23,11 +24,19 @@ cdef enum:
     MIDDLE_OF = 15  # rows whose median is the centre
 
 
-cdef inline void insert(double* ordered, Py_ssize_t count, double value) noexcept nogil:
-    while count and ordered[count - 1] > value:
-        ordered[count] = ordered[count - 1]
-        count -= 1
-    ordered[count] = value
+cdef inline double median(double* values, int count) noexcept nogil:
+    """Of at most 16 values, with room for that many. Counting ranks needs no branches."""
+    cdef double ranks[16]
+    cdef double middle = -INFINITY
+    cdef int i, j
+    for j in range(16):
+        ranks[j] = 0
+    for i in range(count):
+        for j in range(16 // LANES):
+            (<vec*>ranks)[j] += if_less(splat(values[i]), (<vec*>values)[j], splat(1), splat(0))
+    for i in range(count):
+        middle = max(middle, values[i] if ranks[i] <= count // 2 else -INFINITY)
+    return middle
 
 
 cdef void multiply(const double* a, const double* b, int padded, double* out) noexcept nogil:
@@ -131,7 +140,7 @@ cdef class Model:
         for missing, and subtracting it would cost all the other rows their digits.
         """
         cdef Py_ssize_t tiles = (self.rows.n + TILE - 1) // TILE, stride = (tiles + 7) // 8
-        cdef Py_ssize_t first, t, i, j, each, taken = 0
+        cdef Py_ssize_t first, t, i, j, row, each, taken = 0
         cdef double weight = 0
         memset(self.centre, 0, 8 * self.k)
         self.typical = 0
@@ -140,20 +149,22 @@ cdef class Model:
             while t < tiles:
                 self.rows.load(tile, t * TILE, self.centre, self.family.low, self.family.high)
                 multiply(tile.w, tile.f, tile.padded, tile.multiplier)
-                for i in range(tile.count):
-                    weight += tile.multiplier[i]
-                    self.typical += tile.multiplier[i] * fabs(tile.y[i])
+                for i in range(tile.padded):
+                    tile.loglik[i] = fabs(tile.y[i])
+                weight += dot(tile.multiplier, tile.x, tile.count)
+                self.typical += dot(tile.multiplier, tile.loglik, tile.count)
                 each = min(tile.count, 1 + MIDDLE_OF // min(tiles, 8), MIDDLE_OF - taken)
                 for i in range(each):
+                    row = i * tile.count // each
                     for j in range(1, self.k):  # the scores' columns are not in use yet
-                        insert(tile.s + j * LD, taken, tile.x[j * LD + i * tile.count // each])
+                        tile.s[j * LD + taken] = tile.x[j * LD + row]
                     taken += 1
                 t += stride
             if self.typical > 0:
                 break
         self.typical = self.typical / weight if self.typical > 0 else 1
         for j in range(1, self.k if self.intercept and taken else 0):
-            self.centre[j] = tile.s[j * LD + taken // 2]
+            self.centre[j] = median(tile.s + j * LD, taken)
 
     cdef int rank(self) noexcept nogil:
         cdef int j, count = 0
