@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from test_projection import MEMBERS
+from test_projection import MEMBERS, unlisted
 
 import fastsandwich as fs
 from fastsandwich import derivatives
@@ -192,8 +192,10 @@ def test_one_wild_value_among_many(name):
         (stats.cauchy, {}, stats.cauchy.rvs(size=9000, random_state=0)),
         (stats.cauchy, {}, np.r_[sample("normal", 5000), 1e4 + sample("normal", 4000)]),
         (stats.fisk, {"loc": 0}, sample("gamma", 9000)),
+        (stats.fisk, {"loc": 0}, sample("gamma", 900) ** 1e-3),
+        (stats.gennorm, {}, stats.gennorm(3).rvs(9000, random_state=0)),
         (stats.weibull_max, {"loc": 0}, -sample("gamma", 9000)),
-        (stats.beta, {"loc": 0, "scale": 1}, sample("beta", 9000)),
+        (unlisted(stats.beta), {"loc": 0, "scale": 1}, sample("beta", 9000)),
     ],
 )
 def test_a_condensed_sample_gives_the_exact_scores(family, fixed, x):
@@ -278,12 +280,91 @@ def test_binomial_with_varying_trials():
 
 
 @pytest.mark.parametrize("method", ["mle", "moments"])
-def test_a_scipy_family_with_a_fixed_location_matches_the_kernel(method):
-    x = sample("weibull")
-    theirs = fs.fit_distribution(x, stats.weibull_min, fixed={"loc": 0}, method=method)
-    ours = fs.fit_distribution(x, "weibull", method=method)
-    assert theirs.names == ["c", "scale"]
-    assert_allclose(theirs.conf_int(), ours.conf_int(), rtol=1e-6)
+@pytest.mark.parametrize(
+    ("name", "family", "fixed"),
+    [
+        ("normal", stats.norm, {}),
+        ("lognormal", stats.lognorm, {"loc": 0}),
+        ("exponential", stats.expon, {"loc": 0}),
+        ("poisson", stats.poisson, {}),
+        ("bernoulli", stats.bernoulli, {"loc": 0}),
+        ("gamma", stats.gamma, {"loc": 0}),
+        ("gamma", stats.gamma, {"loc": -1}),
+        ("beta", stats.beta, {"loc": 0, "scale": 1}),
+        ("weibull", stats.weibull_min, {"loc": 0}),
+        ("student_t", stats.t, {}),
+    ],
+)
+def test_a_scipy_family_with_a_kernel_keeps_its_own_parameters(name, family, fixed, method):
+    if (name, method) == ("student_t", "moments"):
+        return
+    options = {"fixed": fixed, "method": method, "weights": 1 + np.arange(N) % 3}
+    fast, slow = (
+        fs.fit_distribution(sample(name), f, **options) for f in (family, unlisted(family))
+    )
+    assert fast.names == slow.names
+    assert_allclose(fast.conf_int(), slow.conf_int(), rtol=1e-6)
+    assert_allclose(fast.model_se, slow.model_se, rtol=1e-6)
+    if method == "mle":
+        assert fast.loglik == pytest.approx(slow.loglik, rel=1e-11)
+        assert_allclose(fast.hessians(), slow.hessians(), atol=1e-7 * np.abs(slow.hessians()).max())
+
+
+@pytest.mark.parametrize(
+    ("family", "shapes", "n", "seed"),
+    [("gengamma", (20, 2), 400, 4), ("gengamma", (4.4, -3.1), 5000, 0), ("burr", (10, 25), 400, 3)],
+)
+def test_narrow_ridges_and_shapes_of_either_sign(family, shapes, n, seed):
+    law = getattr(stats, family)
+    x = law.rvs(*shapes, size=n, random_state=seed)
+    result = fs.fit_distribution(x, law, fixed={"loc": 0})
+    assert result.loglik > law.logpdf(x, *shapes).sum()
+    scores = derivatives.scores(lambda p: law.logpdf(x, *p[:2], scale=p[2]), result.params)
+    assert np.abs(result.bread @ scores.sum(axis=0) / result.se).max() < 1e-4
+
+
+@pytest.mark.parametrize("name", ["normal", "lognormal", "gamma", "beta"])
+@pytest.mark.parametrize("method", ["mle", "moments"])
+def test_the_order_of_rows_does_not_matter(name, method):
+    """The first centre comes from the middle rows, which here are nothing like the rest."""
+    x, w = 0.7 + 1e-5 * sample("beta", 1024), np.ones(1024)
+    x[512:640], w[512:640] = np.geomspace(1e-30, 1e-20, 128), 1e-14
+    first, second = (
+        fit(np.roll(x, s), name, weights=np.roll(w, s), method=method) for s in (0, 300)
+    )
+    assert_allclose([*first.params, *first.se], [*second.params, *second.se], rtol=1e-7)
+
+
+def test_moments_of_a_model_with_huge_kurtosis():
+    x, w = np.array([1.0, 2, 3, 1e9]), np.array([1, 1, 1, 1e-7])
+    result = fit(x, "lognormal", method="moments", weights=w, vcov="HC0")
+    # meanlog is 2 log m1 - log(m2) / 2, and sdlog**2 is log m2 - 2 log m1.
+    a, b = (w * (x**j / np.average(x**j, weights=w) - 1) / w.sum() for j in (1, 2))
+    exact = np.linalg.norm([2 * a - b / 2, (b - 2 * a) / (2 * result.params[1])], axis=1)
+    assert_allclose(result.se, exact, rtol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["normal", "poisson", "gamma", "weibull", "gumbel_r"])
+@pytest.mark.parametrize("change", ["value", "swap", "weight"])
+def test_changed_data_are_noticed(name, change):
+    x, w = sample(name, 70_000).astype(float), np.ones(70_000) if change == "weight" else None
+    x[[5, 13]] = 1, 2
+    result = fit(x, name, weights=w)
+    if change == "weight":
+        w[69_999] = 2
+    else:
+        x[[5, 13]] = (2, 1) if change == "swap" else (1, np.nextafter(2, 3))
+    with pytest.raises(fs.InputError, match="changed"):
+        result.scores()
+
+
+@pytest.mark.parametrize("name", ["normal", "lognormal", "gamma", "beta", "bernoulli"])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_a_bad_value_is_found_in_a_long_sample(name, bad):
+    x = sample("beta", 70_000)
+    x[50_001] = bad
+    with pytest.raises(fs.InputError, match="row 50001"):
+        fit(x, name)
 
 
 @pytest.mark.parametrize("method", ["mle", "moments"])
@@ -330,6 +411,11 @@ def test_refusals(x, name, message, method):
         (sample("gamma"), stats.pareto, {"fixed": {"loc": 0}}, "depends on scale"),
         (sample("gamma"), stats.genextreme, {}, "support"),
         (sample("gamma"), stats.laplace, {}, "not smooth"),
+        (stats.dweibull(1.5).rvs(600, random_state=0), stats.dweibull, {}, "not smooth"),
+        (1e200 * sample("gamma"), "gamma", {}, "rescale"),
+        (1e-200 * sample("gamma"), "exponential", {}, "rescale"),
+        (sample("gamma"), "normal", {"weights": np.full(N, 1e200)}, "rescale"),
+        (sample("gamma"), "gumbel_r", {"fixed": [1]}, "fixed must map"),
         (np.linspace(0, 1, 50), "student_t", {}, "df is infinite"),
         (np.linspace(0, 1, 50_000), "student_t", {}, "df is infinite"),
         (np.linspace(0, 1, 50), stats.t, {}, "boundary"),

@@ -27,6 +27,11 @@ MEMBERS = {
 }
 
 
+def unlisted(family):
+    """A copy of a SciPy family, which is fitted without any kernel of its own."""
+    return type(family)(a=family.a, b=family.b, name=family.name)
+
+
 def information(name, params):
     return fs.fisher_information(name, params, trials=10 if name == "binomial" else None)
 
@@ -45,7 +50,8 @@ def test_information_in_closed_form():
     assert_allclose(information("binomial", 0.3), [[10 / 0.21]])
     exact = [[special.polygamma(1, 50), 1 / 3], [1 / 3, 50 / 9]]
     assert_allclose(information("gamma", [50, 3]), exact, rtol=1e-12)
-    assert_allclose(fs.fisher_information(stats.gamma, [50, 3], fixed={"loc": 0}), exact, rtol=1e-7)
+    numerical = fs.fisher_information(unlisted(stats.gamma), [50, 3], fixed={"loc": 0})
+    assert_allclose(numerical, exact, rtol=1e-7)
     assert_allclose(information("cauchy", [7, 2]), np.eye(2) / 8, atol=1e-8)
 
 
@@ -140,7 +146,7 @@ def test_weibull_on_lognormal_has_a_closed_form():
 def test_kernels_agree_with_numerical_derivatives(name, family, truth, method):
     ours, theirs = (
         fs.project(truth, name, method),
-        fs.project(truth, family, method, fixed={"loc": 0}),
+        fs.project(truth, unlisted(family), method, fixed={"loc": 0}),
     )
     for field in "params", "cov", "model_cov", "kl":
         assert_allclose(getattr(ours, field), getattr(theirs, field), rtol=1e-6)

@@ -112,7 +112,8 @@ def _regression(family: Family, estimate: Estimate, scores: Scores) -> Informati
         centre = eta.mean() if centre is None else centre
         z = root @ x
         c = _indicators(x, z, eta - centre, scores.n)
-        slope, bend = family.variance_slopes(family.mean(eta), estimate.extras)
+        mean = family.mean(eta) if estimate.law is None else np.full(len(eta), estimate.params[0])
+        slope, bend = family.variance_slopes(mean, estimate.extras)
         skewness, excess = slope * np.sqrt(phi / w), np.maximum(2 + phi * bend / w, 0)
         leverage, e = W * np.einsum("ji,ji->i", z, z), u / np.sqrt(np.maximum(W, 1e-300))
         # Undamped, the few rows of most leverage would give the sums heavy tails.

@@ -1,12 +1,14 @@
 """A family of distributions, and the unbounded coordinates in which it is fitted."""
 
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from fastsandwich._types import Floats
-from fastsandwich.distributions.sample import Sample, Summary
+from fastsandwich.distributions.sample import Sample
 from fastsandwich.errors import InputError
+from fastsandwich.kernels.families.statistics import Kind, Statistics
 
 
 class Distribution:
@@ -18,14 +20,17 @@ class Distribution:
     discrete = False
     precision = 1e-12  # of the derivatives
     support = (-np.inf, np.inf)
-    mix: ClassVar[list[list[float]] | None] = None  # from coordinates to linked parameters
 
     def frozen(self, params: Floats) -> Any:
         """The member with these parameters, as a frozen `scipy.stats` distribution."""
         raise NotImplementedError
 
+    def matching(self, method: str, sample: Sample) -> "Matching | None":
+        """How the method's estimate follows from a few means, if it does."""
+        raise NotImplementedError
+
     def start(self, sample: Sample) -> Floats:
-        """Parameters near the maximum of the likelihood; an `InputError` if there is none."""
+        """Otherwise, parameters near the maximum; an `InputError` if there is none."""
         raise NotImplementedError
 
     def chart(self, anchor: Floats) -> "Chart":
@@ -35,18 +40,12 @@ class Distribution:
         """Each x's log-likelihood (up to a constant), score and minus its Hessian, in `eta`."""
         raise NotImplementedError
 
-    def scores(self, chart: "Chart", eta: Floats, x: Floats) -> Floats:
-        return self.terms(chart, eta, x)[1]
-
     def spread(self, params: Floats) -> float:
         """The unit of a location parameter."""
         return float(params[-1])
 
     def check_regular(self, params: Floats) -> None:
         """Refuse parameters that are running off to a boundary, or where theory fails."""
-
-    def check_smooth(self, params: Floats) -> None:
-        """Refuse a log density that has no second derivative."""
 
     def check_identified(self) -> None:
         """Refuse the method of moments if no sample's moments could identify the parameters."""
@@ -72,62 +71,69 @@ class Distribution:
             f"be at least {low:g}" if high == np.inf else f"lie between {low:g} and {high:g}",
         )
 
-    def candidates(self, sample: Sample) -> list[Floats]:
-        """Parameters from which to search for a match of moments, if that takes a search."""
-        return []
-
-    def check_spread(self, summary: Summary) -> None:
-        self.check_varies(summary.low, summary.high)
-        if not 1e-280 < summary.variance < 1e280:
-            raise InputError("the variance is beyond the range of floating point; rescale x")
-
-    def check_varies(self, low: float, high: float) -> None:
-        if low == high:
+    def check_varies(self, least: float, greatest: float) -> None:
+        if least == greatest:
             raise self.boundary("every value is the same")
+
+
+def check_unit(unit: float) -> None:
+    if not 1e-140 < unit < 1e140:
+        raise InputError("the variance is beyond the range of floating point; rescale x")
+
+
+class Matching:
+    """Parameters under which some `Statistics` have the means that they have in the sample."""
+
+    kind = Kind.POWERS
+
+    def solve(self, at: Statistics) -> Sequence[float]:
+        raise NotImplementedError
+
+    def linearise(self, at: Statistics, *params: float) -> tuple[Any, Any]:
+        """The parameters' Jacobian in the means, and the statistics' covariance under the model."""
+        raise NotImplementedError
 
 
 class Chart:
     """Coordinates eta, free of bounds and units, around the parameters `anchor`.
 
-    The parameters are the inverse links of `offset + matrix @ eta`, and `origin` is the anchor.
+    The parameters are the inverse links of `offset + unit * eta`, and `origin` is the anchor.
     """
 
     def __init__(self, distribution: Distribution, anchor: Floats):
-        k = len(anchor)
-        self.links = distribution.links
-        self.offset, self.matrix = np.zeros(k), np.array(distribution.mix or np.eye(k), dtype=float)
+        links = distribution.links
+        self.offset, self.unit = np.zeros(len(links)), np.ones(len(links))
         self.centre, self.spread = 0.0, 1.0
-        if "location" in self.links:
-            j = self.links.index("location")
+        if "location" in links:
+            j = links.index("location")
             self.centre = self.offset[j] = anchor[j]
-            self.spread = self.matrix[j, j] = distribution.spread(anchor)
+            self.spread = self.unit[j] = distribution.spread(anchor)
             self.offset[j + 1 :] = np.log(self.spread)
-        self.logged = np.array([link in ("log", "logit") for link in self.links])
-        self.bounded = np.array([link == "logit" for link in self.links])
-        linked = np.array(anchor, dtype=float)
-        linked[self.bounded] /= 1 - linked[self.bounded]
+        for j in (j for j, link in enumerate(links) if link == "identity"):
+            self.unit[j] = 1 + abs(anchor[j])
+        self.logged = np.array([link in ("log", "logit") for link in links])
+        self.bounded = np.array([link == "logit" for link in links])
+        linked = anchor / (1 - anchor * self.bounded)
         np.log(linked, out=linked, where=self.logged)
-        self.origin: Floats = np.linalg.solve(self.matrix, linked - self.offset)
+        self.origin: Floats = (linked - self.offset) / self.unit
 
     def params(self, eta: Floats) -> Floats:
         """The parameters at each eta along the last axis."""
-        values: Floats = self.offset + eta @ self.matrix.T
+        values: Floats = self.offset + self.unit * eta
         np.exp(values, out=values, where=self.logged)
         return np.divide(values, 1 + values, out=values, where=self.bounded)
 
     def _slopes(self, eta: Floats) -> tuple[Floats, Floats]:
         """The inverse links' first derivatives, and their second relative to the first."""
-        values = self.offset + self.matrix @ eta
-        np.exp(values, out=values, where=self.logged)
-        complement = 1 / (1 + values * self.bounded)
-        return np.where(self.logged, values * complement**2, 1), self.logged * (2 * complement - 1)
+        values = self.params(eta)
+        share = values * self.bounded
+        return np.where(self.logged, values * (1 - share), self.unit), self.logged * (1 - 2 * share)
 
     def jacobian(self, eta: Floats) -> Floats:
         """d params / d eta."""
-        return np.asarray(self._slopes(eta)[0][:, None] * self.matrix)
+        return np.diag(self._slopes(eta)[0])
 
     def curvature(self, eta: Floats, scores: Floats) -> Floats:
         """What the links' bending adds to each row's Hessian in the parameters."""
         slopes, bends = self._slopes(eta)
-        linked = scores @ np.linalg.inv(self.matrix)
-        return np.asarray(-linked[:, None] * np.diag(bends / slopes**2))
+        return np.asarray(-scores[:, None] * np.diag(bends / slopes**2))

@@ -1,29 +1,22 @@
 """What the distributions with a kernel have in common."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from fastsandwich._types import Array, Floats
-from fastsandwich.distributions.distribution import Chart, Distribution
+from fastsandwich._types import Floats
+from fastsandwich.distributions.distribution import Distribution, Matching
 from fastsandwich.distributions.sample import Sample
-from fastsandwich.kernels.data.rows import Rows
-from fastsandwich.kernels.families.family import Family
-from fastsandwich.kernels.fitting.model import Model
-from fastsandwich.kernels.fitting.observe import observe
+from fastsandwich.kernels.families.statistics import Statistics
+
+POSITIVE = (0.0, float("inf"))
 
 
 class Listed(Distribution):
     """A distribution with a kernel. `moments` and `match` are inverses of each other."""
 
-    kernel: Callable[..., Family]
     scipy_name: str
-    exact = True  # `start` is the maximum
+    interior: tuple[float, float] | None = None  # where the log density is finite, if not all over
     trials: int | None = None
-
-    def family(self, centre: float = 0, spread: float = 1) -> Family:
-        return self.kernel(centre, spread)
 
     def arguments(self, *params: float) -> tuple[float, ...]:
         """SciPy's shapes, loc and scale."""
@@ -35,51 +28,46 @@ class Listed(Distribution):
         return getattr(stats, self.scipy_name)(*self.arguments(*params))
 
     def admissible(self, method: str) -> tuple[tuple[float, float], str]:
-        kernel = self.family()
-        if method == "mle" and kernel.low > 0:  # the log density is infinite at an end
-            return (kernel.low, kernel.high), "be positive" + " and below 1" * (kernel.high < 1)
+        if method == "mle" and self.interior:
+            return self.interior, "be positive" + " and below 1" * (self.interior[1] < 1)
         return super().admissible(method)
 
+    def matching(self, method: str, sample: Sample) -> Matching | None:
+        return TwoMoments(self) if method == "moments" else None
+
     def moments(self, *params: Any) -> tuple[Any, ...]:
-        """The mean and, for two parameters, the variance. Parameters may be complex."""
+        """The mean and the variance, for two parameters. They may be complex."""
         raise NotImplementedError
 
     def match(self, mean: float, variance: float) -> tuple[float, ...]:
-        """The parameters with this mean and, if there are two, this variance."""
         raise NotImplementedError
 
-    def start(self, sample: Sample) -> Floats:
-        if len(self.names) > 1:
-            self.check_spread(sample.values)
-        return np.array(self.match(*sample.values[:2]))
-
-    def at_limit(self, params: Floats) -> Array:
-        """Which parameters, along the last axis, stand for an infinite one."""
-        return np.zeros(params.shape[:-1], bool)
-
-    def better_start(self, sample: Sample, mean_loglik: float) -> Floats | None:
-        """Parameters known to beat a local maximum with this log-likelihood, if there are any."""
-        return None
-
-    def _observe(self, chart: Chart, eta: Floats, x: Floats, names: list[str]) -> list[Floats]:
-        vectors = {"y": np.ascontiguousarray(x)}
-        if self.trials:
-            vectors["trials"] = np.full(len(x), float(self.trials))
-        model = Model(Rows([], vectors, len(x)), self.family(chart.centre, chart.spread), True)
-        model.array("params")[:] = eta
-        return observe(model, names, 1)[1:]
-
-    def terms(self, chart: Chart, eta: Floats, x: Floats) -> tuple[Floats, Floats, Floats]:
-        loglik, u, h = self._observe(chart, eta, x, ["loglik", "u", "h"])
-        return loglik, u, _unpack(h, len(eta))
-
-    def information(self, chart: Chart) -> Floats:
-        """Fisher's information in the coordinates, at their origin."""
-        (expected,) = self._observe(chart, chart.origin, np.array([0.5]), ["expected"])
-        return _unpack(expected, len(self.names))[0, :, :]
+    def shape(self, *params: float) -> tuple[float, float]:
+        """The skewness and the excess kurtosis."""
+        raise NotImplementedError
 
 
-def _unpack(triangles: Floats, k: int) -> Floats:
-    """(n, k, k) symmetric matrices from the kernels' lower triangles."""
-    a, b = np.indices((k, k))
-    return triangles[:, np.maximum(a, b) * (np.maximum(a, b) + 1) // 2 + np.minimum(a, b)]
+class TwoMoments(Matching):
+    """Powers of z = (x - mean) / sd give the estimates and errors of x's, without cancellation."""
+
+    def __init__(self, family: Listed):
+        self.family = family
+
+    def solve(self, at: Statistics) -> Sequence[float]:
+        return self.family.match(at.centre, at.spread**2)
+
+    def linearise(self, at: Statistics, *params: float) -> tuple[Any, Any]:
+        first, second = params
+        unit = second if self.family.links[0] == "location" else first
+        # A complex step gives the moments' Jacobian to full precision.
+        (a, c), (b, d) = (
+            (mean.imag / at.spread * 1e20, variance.imag / at.spread**2 * 1e20)
+            for mean, variance in (
+                self.family.moments(first + 1e-20j * unit, second),
+                self.family.moments(first, second + 1e-20j * second),
+            )
+        )
+        skewness, excess = self.family.shape(*params)
+        top, bottom = unit / (a * d - b * c), second / (a * d - b * c)
+        slopes = [[top * d, -top * b], [-bottom * c, bottom * a]]
+        return slopes, [[1, skewness], [skewness, excess + 2]]

@@ -10,16 +10,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastsandwich._types import Floats
-from fastsandwich.distributions import moments
+from fastsandwich.distributions import numerical
 from fastsandwich.distributions.ascent import Means, ascend
-from fastsandwich.distributions.catalogue import NegativeBinomial
-from fastsandwich.distributions.distribution import Chart, Distribution
+from fastsandwich.distributions.catalogue import resolve
+from fastsandwich.distributions.distribution import Chart, Distribution, Matching
 from fastsandwich.distributions.divergence import kl_divergence
+from fastsandwich.distributions.exponential import ExponentialFamily
+from fastsandwich.distributions.iterated import Iterated
 from fastsandwich.distributions.laws import Component, components, has_mass_outside
 from fastsandwich.distributions.listed import Listed
+from fastsandwich.distributions.matching import summarise
 from fastsandwich.distributions.quadrature import Integrand, Quadrature
-from fastsandwich.distributions.sample import Sample
-from fastsandwich.distributions.scipy_family import ScipyFamily, resolve
+from fastsandwich.distributions.sample import Sample, observe_at
+from fastsandwich.distributions.scipy_family import ScipyFamily
 from fastsandwich.errors import InputError, choose
 
 
@@ -89,9 +92,14 @@ def project(
     greatest = max(part.high for part in parts)
     _set_trials(model, greatest if trials is None and model.name == "binomial" else trials)
     law = _Law(parts)
-    law.check_range(model)
+    law.check_range(model, method)
+    if method == "moments":
+        model.check_identified()
     with np.errstate(all="ignore"):
-        params, cov, model_cov = (_likelihood if method == "mle" else _moments)(law, model)
+        matching = model.matching(method, law.sample)
+        params, cov, model_cov = (
+            _matched(law, model, matching) if matching else _climbed(law, model)
+        )
         coverage = erf(erfinv(level) * np.sqrt(model_cov.diagonal() / cov.diagonal()))
     kl = kl_divergence(truth, model.frozen(params))
     return Projection(params, kl, cov, model_cov, coverage, level, model.names)
@@ -112,23 +120,25 @@ def fisher_information(
     model = resolve(distribution, fixed)
     _set_trials(model, trials)
     anchor = _read_params(model, params)
+    if isinstance(model, ExponentialFamily):
+        return np.array(model.information(anchor.tolist(), 0 * anchor), float)
     chart = model.chart(anchor)
-    if isinstance(model, Listed) and not isinstance(model, NegativeBinomial):
-        information = model.information(chart)
+    if isinstance(model, Iterated) and not model.discrete:
+        information = model.expected_information(chart)
     else:
         law = _Law(components(model.frozen(anchor)))
-        if isinstance(model, ScipyFamily):
-            model.check_regular(anchor)
-
-        def squares(x: Floats) -> Floats:
-            u = model.scores(chart, chart.origin, x).T
-            return (u * u[:, None]).reshape(-1, len(x))
-
-        information = law.expect(squares, 1e-9).reshape(len(anchor), -1)
+        model.check_regular(anchor)
+        squares = law.expect(lambda x: _squares(model.terms(chart, chart.origin, x)[1].T), 1e-9)
+        information = squares.reshape(len(anchor), -1)
         if not np.isfinite(information).all():
             raise InputError(f"{model.name} has no finite information at these parameters")
     inverse = np.linalg.inv(chart.jacobian(chart.origin))
     return np.asarray(inverse.T @ information @ inverse)
+
+
+def _squares(u: Floats) -> Floats:
+    """The products of every two rows."""
+    return np.asarray(u * u[:, None]).reshape(len(u) ** 2, -1)
 
 
 def _set_trials(model: Distribution, trials: float | None) -> None:
@@ -169,11 +179,16 @@ class _Law:
     def expect(self, h: Integrand, tolerance: float = 1e-11) -> Floats:
         return np.asarray(sum(q.part.weight * q.expect(h, tolerance) for q in self.quadratures))
 
-    def check_range(self, model: Distribution) -> None:
+    def check_range(self, model: Distribution, method: str) -> None:
         if any(has_mass_outside(part, *model.support) for part in self.parts):
             raise InputError(
                 f"the truth has mass outside {model.name}'s range, from {model.support[0]:g} to "
                 f"{model.support[1]:g}, so the fit has no limit"
+            )
+        (low, high), _ = model.admissible(method)
+        if self.sample.values.low < low or self.sample.values.high > high:
+            raise InputError(
+                f"the truth has mass at an end of {model.name}'s range, so the fit has no limit"
             )
 
     def means(self, model: Distribution, chart: Chart, eta: Floats) -> Means:
@@ -198,29 +213,27 @@ def _missing(model: Distribution, what: str) -> InputError:
     )
 
 
-def _likelihood(law: _Law, model: Distribution) -> tuple[Floats, Floats, Floats]:
+def _climbed(law: _Law, model: Distribution) -> tuple[Floats, Floats, Floats]:
     if isinstance(model, ScipyFamily):
-        model.check_regular(model.grid[0])
-    elif isinstance(model, Listed):
-        ((low, high), _), values = model.admissible("mle"), law.sample.values
-        if values.low < low or values.high > high:
-            raise InputError(
-                f"the truth has mass at an end of {model.name}'s range, so the fit has no limit"
-            )
-    chart = model.chart(model.start(law.sample))
-    model.check_smooth(chart.params(chart.origin))
+        chart, eta = numerical.maximise(model, law.sample)[:2]
+    else:
+        chart = model.chart(model.start(law.sample))
+        eta = chart.origin.copy()
 
     def means(eta: Floats) -> Means:
         return law.means(model, chart, eta)
 
-    eta, at = chart.origin.copy(), means(chart.origin)
+    at = means(eta)
     for _ in range(10 if model.name == "weibull" else 0):  # a lower shape needs fewer moments
         if not at.finite():
             eta[0] -= 0.5
             at = means(eta)
     if not at.finite():
         raise _missing(model, "the mean of the log-likelihood or of a derivative")
-    eta, (_, _, H, V) = ascend(model, chart, means, eta, at)
+    eta, (_, _, H, V), found = ascend(model, chart, means, eta, at)
+    model.check_regular(chart.params(eta))
+    if not found:
+        raise model.no_maximum(chart.params(eta))
     if not np.isfinite(V).all():
         raise _missing(model, "the variance of the score")
     J = chart.jacobian(eta)
@@ -228,17 +241,22 @@ def _likelihood(law: _Law, model: Distribution) -> tuple[Floats, Floats, Floats]
     return chart.params(eta), bread @ V @ bread.T, bread @ J.T
 
 
-def _moments(law: _Law, model: Distribution) -> tuple[Floats, Floats, Floats]:
-    k = len(model.names)
-    model.check_identified()
-    (median,) = law.sample.quantiles(0.5)
-    mean = median + law.expect(lambda x: (x - median)[None])[0]
-    sd = math.sqrt(law.expect(lambda x: (x - mean)[None] ** 2)[0]) or 1
-    means = law.expect(lambda x: moments.powers(x, mean, sd, 2 * k))
-    if not np.isfinite([mean, sd, *means]).all():
-        raise _missing(model, f"E X**{2 * k}")
-    if k > 1:
-        model.check_spread(law.sample.values)
-    params, slopes = moments.solve(model, model.candidates(law.sample), mean, sd, means[:k])
-    own = moments.model_covariance(model, params, mean, sd)
-    return params, slopes @ moments.covariance(means) @ slopes.T, slopes @ own @ slopes.T
+def _matched(law: _Law, model: Distribution, matching: Matching) -> tuple[Floats, Floats, Floats]:
+    at, _ = summarise(model, matching.kind, law.sample)
+
+    def scores(x: Floats) -> Floats:
+        return observe_at(at, x, ["u"])[0].T
+
+    def expect(h: Integrand) -> Floats:
+        if not np.isfinite(means := law.expect(h)).all():
+            raise _missing(model, "the mean or the variance of a statistic that it matches")
+        return means
+
+    at.add_to_means(expect(scores))
+    at.standardise()
+    if (k := len(model.names)) > 2:
+        at.add_to_means(expect(scores))
+    V = expect(lambda x: _squares(scores(x))).reshape(k, k)
+    params = matching.solve(at)
+    slopes, own = map(np.array, matching.linearise(at, *params))
+    return np.array(params), slopes @ V @ slopes.T, slopes @ own @ slopes.T

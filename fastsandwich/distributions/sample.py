@@ -1,5 +1,7 @@
-"""What starting values need to know about a weighted sample."""
+"""A weighted sample, and the passes that summarise it."""
 
+import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,15 +13,26 @@ from fastsandwich.data.inputs import Inputs
 from fastsandwich.engine import fail
 from fastsandwich.kernels.data.rows import Rows
 from fastsandwich.kernels.families.family import Family
+from fastsandwich.kernels.families.statistics import Kind, Statistics
 from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.kernels.fitting.newton import Status
 from fastsandwich.kernels.fitting.observe import observe
-from fastsandwich.kernels.fitting.summary import Within, summarise
+from fastsandwich.kernels.fitting.summary import Summary
 
-_THINNED = 2000  # rows
+# Of the rows that are kept. Steps of the golden ratio cannot fall in with periodic data.
+_PLACES = np.sort(np.arange(2000) * 0.6180339887498949 % 1)
 
 
-class Summary(NamedTuple):
+def observe_at(
+    kernel: Family, x: Floats, names: Sequence[str], eta: Floats | float = 0
+) -> list[Floats]:
+    """A kernel's per-row quantities at the values x."""
+    model = Model(Rows([], {"y": x}, len(x)), kernel, True)
+    model.array("params")[:] = eta
+    return observe(model, names, 1)[1:]
+
+
+class Moments(NamedTuple):
     mean: float
     variance: float
     low: float
@@ -37,41 +50,57 @@ class Sample:
         rule: str = "",
     ):
         """`rule` words the error for a value outside the closed `support`."""
-        self.rows, self.inputs, self.threads, self.rule = rows, inputs, inputs.threads, rule
-        self.model = Model(rows, Within(*support), True)
+        self.rows, self.inputs, self.threads = rows, inputs, inputs.threads
+        self.support, self.rule = support, rule
 
     @classmethod
     def of(cls, x: Floats, weights: Floats) -> "Sample":
         return cls(Rows([], {"y": x, "weights": weights}, len(x)), Inputs(len(x), 1))
 
-    @cached_property
-    def values(self) -> Summary:
-        return self._summarise(logs=False)
+    def replacing(self, **vectors: Floats) -> "Sample":
+        """The same rows, with other values or frequencies."""
+        return Sample(Rows([], self.rows.vectors | vectors, self.rows.length), self.inputs)
 
-    @cached_property
-    def logs(self) -> Summary:
-        return self._summarise(logs=True)
-
-    def _summarise(self, logs: bool) -> Summary:
-        mean, variance, low, high, invalid = summarise(self.model, logs, self.threads)
-        if invalid:
-            diagnose(self.model, self.inputs, [], self.rule, "x")
-        if low > high:
+    def summarise(
+        self, kind: Kind, count: int, base: Family | None = None
+    ) -> tuple[Statistics, Summary]:
+        """Statistics centred on the sample, with their means, and the pass that found them."""
+        statistics = Statistics(kind, count, *self.support)
+        statistics.base = base
+        summary = Summary(Model(self.rows, statistics, True), self.threads)
+        if summary.totals["invalid"]:
+            diagnose(summary.model, self.inputs, [], self.rule, "x")
+        if not summary.totals["rows"]:
             fail(Status.NO_ROWS)
-        return Summary(mean, variance, low, high)
+        return statistics, summary
+
+    @cached_property
+    def values(self) -> Moments:
+        at, summary = self.summarise(Kind.POWERS, 2)
+        variance = at.spread * at.spread * at.means[1]
+        return Moments(at.centre, variance, summary.least, summary.greatest)
+
+    @cached_property
+    def logs(self) -> Moments:
+        at, summary = self.summarise(Kind.LOGS, 2)
+        low, high = math.log(summary.least), math.log(summary.greatest)
+        return Moments(at.centre, at.spread**2 * at.means[1], low, high)
 
     @cached_property
     def thinned(self) -> tuple[Floats, Floats]:
         """Values in order and weights that sum to 1, from a few thousand rows spread over all."""
         n = self.rows.n
-        # Steps of the golden ratio cannot fall in with periodic data.
-        spread = np.sort((np.arange(_THINNED) * 0.6180339887498949 % 1 * n).astype(np.int64))
-        for rows in [self.rows.take(spread)] * (n > 2 * _THINNED) + [self.rows]:
+        some = [self.rows.take((_PLACES * n).astype(np.int64))] if n > 2 * len(_PLACES) else []
+        for rows in *some, self.rows:
             used, y, w, f = observe(Model(rows, Family(), True), ["y", "w", "f"], self.threads)
-            if used.sum() > _THINNED // 10 and np.ptp(y[used]):
+            if rows is self.rows or used.sum() > 200 and np.ptp(y[used]):
                 break
         order = np.flatnonzero(used)[np.argsort(y[used])]
         return y[order], (w * f)[order] / (w @ f)
+
+    @cached_property
+    def quartiles(self) -> Floats:
+        return self.quantiles(0.25, 0.5, 0.75)
 
     def quantiles(self, *levels: float) -> Floats:
         x, weights = self.thinned

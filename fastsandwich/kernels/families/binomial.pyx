@@ -6,8 +6,8 @@ from libc.stdint cimport int64_t
 
 from fastsandwich.kernels.base.linalg cimport dot
 from fastsandwich.kernels.base.simd cimport exp, exp_remainder, log, log1p_unit, nearest
-from fastsandwich.kernels.base.tile cimport Tile
-from fastsandwich.kernels.families.counts cimport log_factorial
+from fastsandwich.kernels.base.tile cimport TILE, Tile
+from fastsandwich.kernels.families.counts cimport log_factorials
 from fastsandwich.kernels.families.family cimport Family
 
 
@@ -27,17 +27,21 @@ cdef class Binomial(Family):
     cdef double constant(self, Tile* tile) noexcept nogil:
         cdef int64_t grouped = 0, fractional = 0
         cdef int i
-        cdef double m, y
+        cdef double[TILE] successes, failures
         for i in range(tile.padded):
             grouped += tile.trials[i] != 1
             fractional += (tile.y[i] != 0) & (tile.y[i] != 1)
         if not grouped:
             return NAN if fractional else 0
         for i in range(tile.padded):
-            m, y = tile.trials[i], tile.y[i] * tile.trials[i]
-            tile.multiplier[i] = tile.w[i] / m * (
-                log_factorial(m) - log_factorial(y) - log_factorial(m - nearest(y))
-            )
+            successes[i] = tile.y[i] * tile.trials[i]
+            failures[i] = tile.trials[i] - nearest(successes[i])
+        log_factorials(tile.trials, tile.padded, tile.multiplier)
+        log_factorials(successes, tile.padded, successes)
+        log_factorials(failures, tile.padded, failures)
+        for i in range(tile.padded):
+            tile.multiplier[i] -= successes[i] + failures[i]
+            tile.multiplier[i] *= tile.w[i] / tile.trials[i]
         return dot(tile.multiplier, tile.f, tile.padded)
 
 

@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t
 from fastsandwich.kernels.base.linalg cimport dot
 from fastsandwich.kernels.base.simd cimport exp, log
 from fastsandwich.kernels.base.tile cimport Tile
-from fastsandwich.kernels.families.counts cimport log_factorial
+from fastsandwich.kernels.families.counts cimport log_factorials
 from fastsandwich.kernels.families.family cimport Family
 
 
@@ -93,8 +93,9 @@ cdef class Poisson(LogLink):
 
     cdef double constant(self, Tile* tile) noexcept nogil:
         cdef int i
+        log_factorials(tile.y, tile.padded, tile.multiplier)
         for i in range(tile.padded):
-            tile.multiplier[i] = -tile.w[i] * log_factorial(tile.y[i])
+            tile.multiplier[i] *= -tile.w[i]
         return dot(tile.multiplier, tile.f, tile.padded)
 
 

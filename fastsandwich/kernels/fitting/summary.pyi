@@ -1,9 +1,12 @@
-from typing import Self
-
-from fastsandwich.kernels.families.family import Family
+from fastsandwich._types import Floats
 from fastsandwich.kernels.fitting.model import Model
 
-class Within(Family):
-    def __new__(cls, low: float, high: float) -> Self: ...
-
-def summarise(model: Model, logs: bool, threads: int) -> tuple[float, float, float, float, int]: ...
+class Summary:
+    model: Model
+    least: float
+    greatest: float
+    fingerprint: int
+    totals: dict[str, float]
+    outer_products: Floats | None
+    def __init__(self, model: Model, threads: int) -> None: ...
+    def cross_multiply(self) -> None: ...

@@ -1,0 +1,76 @@
+"""Two derivatives of log densities, from one call for all the points of a seven-point rule.
+
+Unlike a user's function in `derivatives`, a density has parameters of known size, can be evaluated
+for many of them at once, and can be evaluated again for just the values that need a shorter step.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from fastsandwich._types import Array, Floats
+
+_NODES = np.array([1.0, -1, 2, -2, 3, -3])
+_TOLERANCE = 2e-10
+_CELLS = 2**17  # in one call
+
+
+@cache
+def _rules(k: int) -> tuple[Floats, Floats, Array, Array]:
+    """The moves, the weights, and the two axes of each direction.
+
+    The weights give two derivatives, their changes from five points to seven, and from three.
+    """
+    taylor = np.cumprod(_NODES[:, None] / np.arange(1, 7), axis=1)
+    three, five, seven = (
+        np.pad(np.linalg.inv(taylor[:m, :m])[:2], [(0, 0), (0, 6 - m)]) for m in (2, 4, 6)
+    )
+    i, j = np.hstack([np.diag_indices(k), np.triu_indices(k, 1)])
+    directions = np.maximum(np.eye(k)[i], np.eye(k)[j])
+    moves = np.vstack([np.zeros(k), *(directions[:, None] * _NODES[:, None])])
+    return moves, np.vstack([seven, seven - five, five - three]), i, j
+
+
+def differentiate(
+    loglik: Callable[[Floats, Floats], Floats], x: Floats, sizes: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Each x's value, gradient and Hessian at a move of zero.
+
+    `loglik(moves, x)` has a row for each row of moves. `sizes` are long moves along each axis.
+    """
+    k = len(sizes)
+    moves, weights, i, j = _rules(k)
+    if len(x) > 1 and len(x) * len(moves) > _CELLS:
+        halves = (differentiate(loglik, half, sizes) for half in np.array_split(x, 2))
+        value, first, second = map(np.concatenate, zip(*halves, strict=True))
+        return value, first, second
+    steps, rows, least = sizes / 128, np.arange(len(x)), np.full(len(x), np.inf)
+    first, second = np.full((len(x), k), np.nan), np.full((len(x), k, k), np.nan)
+    with np.errstate(all="ignore"):
+        for attempt in range(12):
+            values = loglik(moves * steps, x[rows])
+            value = value if attempt else values[0]
+            parts = weights @ (values[1:] - values[0]).reshape(len(i), 6, len(rows))
+            size = np.abs(parts) / (steps[i] * steps[j])[:, None, None]
+            size[:k, 1::2] += size[:k, ::2] * steps[:, None, None]
+            signal = np.sqrt(size[:k, 1] + 1e-3)
+            fine, rough = size[:, 3] / (signal[i] * signal[j]), size[:, 5] / (signal[i] * signal[j])
+            # The error falls alike from three points to five and to seven. Chance can shrink one.
+            errors = np.maximum(fine * np.fmin(fine / rough, 1), rough * rough * rough)
+            errors[np.isnan(errors)] = np.inf
+            error = errors.max(axis=0)
+            better = error < least[rows]
+            bends = parts[:, 1]
+            bends[k:] = (bends[k:] - bends[i[k:]] - bends[j[k:]]) / 2
+            bends /= (steps[i] * steps[j])[:, None]
+            kept = rows[better]
+            least[kept], first[kept] = error[better], parts[:k, 0].T[better] / steps
+            second[kept[:, None], i, j] = second[kept[:, None], j, i] = bends.T[better]
+            # A shorter step that does worse has met rounding, unless both were far too long.
+            again = (least[rows] > np.where(better, _TOLERANCE, 1e-5)) & np.isfinite(values[0])
+            if not again.any():
+                break
+            long = (errors[:k, again] > _TOLERANCE).any(axis=1)
+            rows, steps = rows[again], np.where(long | ~long.any(), steps / 8, steps)
+    return value, first, second
