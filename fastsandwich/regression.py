@@ -137,7 +137,7 @@ def _fit_absorbed(
     )
     estimate = describe(spec, scores, names, bread)
     estimate.reader = frame.reader
-    absorbed.add_effects(estimate, scores, factors)
+    absorbed.add_effects(estimate, scores)
     return assemble(estimate, scores, estimator)
 
 

@@ -1,5 +1,6 @@
 """The absorbed factors, and which rows can inform a fit with them."""
 
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,11 @@ from fastsandwich.data.inputs import Inputs
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import InputError
 from fastsandwich.kernels.absorb import levels
+from fastsandwich.kernels.absorb.levels import Flag
 from fastsandwich.kernels.data.rows import Rows
 from fastsandwich.kernels.families.family import Family
+
+INSIDE = int(Flag.RISING | Flag.FALLING)
 
 
 def named_vectors(absorb: Any) -> dict[str, Any]:
@@ -38,42 +42,51 @@ def read_factors(absorb: Any, inputs: Inputs) -> dict[str, Labels]:
 
 
 class Sample:
-    """The rows in use, as a mask, and the levels that they have."""
+    """The rows in use, as a mask, and the levels that they have.
 
-    def __init__(self, rows: Rows, family: Family, factors: list[Labels]) -> None:
+    `factors` has the largest first, since that one is solved exactly.
+    """
+
+    def __init__(self, rows: Rows, family: Family, given: dict[str, Labels], threads: int) -> None:
         vectors = rows.vectors
-        self.factors = factors
+        self.given, self.threads = given, threads
+        self.names = sorted(given, key=lambda name: -given[name].count)
+        self.factors = [given[name] for name in self.names]
         self.used: Array = np.ones(rows.length, dtype=bool)
         for name in ("keep", "weights", "freq_weights", "trials"):
             if name in vectors:
-                self.used &= vectors[name] != 0
-        self.flags: Array = np.full(rows.length, 3, np.uint8)
+                self.used &= vectors[name].astype(bool, copy=False)
+        self.flags: Array = np.full(rows.length, INSIDE, np.uint8)
         if not np.isnan(family.floor):
-            self.flags -= vectors["y"] <= family.floor
+            self.flags -= np.uint8(Flag.RISING) * (vectors["y"] <= family.floor)
         if not np.isnan(family.ceiling):
-            self.flags -= np.uint8(2) * (vectors["y"] >= vectors.get("trials", family.ceiling))
+            top = vectors.get("trials", family.ceiling)
+            self.flags -= np.uint8(Flag.FALLING) * (vectors["y"] >= top)
         if "freq_weights" in vectors:
-            self.flags += np.uint8(4) * (vectors["freq_weights"] > 1)
-        self.pruned = self.separated = 0
-        self.prune()
+            self.flags += np.uint8(Flag.REPEATED) * (vectors["freq_weights"] > 1)
+        self.size, self.pruned, self.separated = int(np.count_nonzero(self.used)), 0, 0
+        self._prune()
 
-    def prune(self) -> None:
+    def _prune(self) -> None:
         """Drop the rows that their effects alone fit perfectly."""
         codes = [labels.codes for labels in self.factors]
         sizes = [labels.count for labels in self.factors]
-        dropped, self.present = levels.prune(codes, sizes, self.used, self.flags)
-        self.pruned += dropped
-        self.counts = [int(np.count_nonzero(present)) for present in self.present]
+        self.present = levels.prune(codes, sizes, self.used, self.flags, self.threads)
+        self.size, before = int(np.count_nonzero(self.used)), self.size
+        self.pruned += before - self.size
+        ends = accumulate(sizes)
+        self.counts = [
+            int(np.count_nonzero(self.present[end - size : end]))
+            for size, end in zip(sizes, ends, strict=True)
+        ]
 
-    def escaping(self, change: Array, idle: Array) -> Array | None:
-        """The rows that a change in the linear predictor fits ever better, if it moves no other.
-
-        `idle` rows are fitted to within rounding already, so they may drift either way.
-        """
-        gone = (self.flags & 1 == 0) & (change < -1e-4) | (self.flags & 2 == 0) & (change > 1e-4)
-        return gone if gone.any() and np.abs(change[~gone & ~idle]).max(initial=0) < 1e-7 else None
+    def sides(self) -> Array:
+        """The way in which each row is fitted ever better: 1 at y's ceiling and -1 at its floor."""
+        top, bottom = (self.flags & int(flag) == 0 for flag in (Flag.FALLING, Flag.RISING))
+        return np.asarray((top.view(np.int8) - bottom) * self.used)
 
     def separate(self, gone: Array) -> None:
-        self.used &= ~gone
-        self.separated += int(np.count_nonzero(gone))
-        self.prune()
+        count = int(np.count_nonzero(gone))
+        self.used = self.used & ~gone
+        self.size, self.separated = self.size - count, self.separated + count
+        self._prune()

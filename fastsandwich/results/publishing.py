@@ -83,7 +83,7 @@ class Publishing(Coefficients):
     @property
     def __maketables_fixef_string__(self) -> str | None:
         absorbed = self._estimate.absorbed
-        return None if absorbed is None else "+".join(absorbed.effects)
+        return None if absorbed is None else "+".join(absorbed)
 
     @property
     def __maketables_default_stat_keys__(self) -> list[str]:

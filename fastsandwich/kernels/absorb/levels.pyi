@@ -1,8 +1,15 @@
 from collections.abc import Sequence
+from enum import IntFlag
 
 from fastsandwich._types import Array
 
+class Flag(IntFlag):
+    RISING = 1
+    FALLING = 2
+    REPEATED = 4
+
 def prune(
-    codes: list[Array], sizes: Sequence[int], used: Array, flags: Array
-) -> tuple[int, list[Array]]: ...
-def nested(inner: Array, levels: int, outer: Array, used: Array) -> bool: ...
+    codes: list[Array], sizes: Sequence[int], used: Array, flags: Array, threads: int
+) -> Array: ...
+def nested(inner: Array, levels: int, outer: Array, used: Array, threads: int) -> bool: ...
+def draw(codes: Array, chosen: Array, chance: float, used: Array, threads: int) -> Array: ...

@@ -2,77 +2,190 @@
 
 import numpy as np
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.string cimport memset
 
 from fastsandwich.kernels.base cimport parallel
-from fastsandwich.kernels.base.buffers cimport address
+from fastsandwich.kernels.base.buffers cimport address, allocate
 
 
-cdef struct Tally:
-    int32_t rows  # a repeated row counts twice
-    int32_t rising  # rows whose y is above its floor
-    int32_t falling  # ... below its ceiling
+cpdef enum Flag:  # of a row, and of a level that has such a row
+    RISING = 1  # y is above its floor
+    FALLING = 2  # y is below its ceiling
+    REPEATED = 4  # there is more than one row
+
+cdef enum:
+    SEEN = 8
+    SOUND = 15  # a level with every flag has a finite effect that leaves residuals
+    BLOCK = 8192
+
+cdef struct Job:
+    Py_ssize_t n, levels, ld  # ld is between the workers' tables
+    int factors
+    const int32_t** code
+    Py_ssize_t* start
+    char* used
+    const uint8_t* flags
+    const uint8_t* before  # each level's flags in the last round; NULL in the first
+    uint8_t* tables
+    int32_t* home
+    bint crossed
+    uint32_t cutoff
 
 
-cdef inline void count(Tally* tally, unsigned char flags, int sign) noexcept nogil:
-    tally.rows += sign * (1 + (flags >> 2))
-    tally.rising += sign * (flags & 1)
-    tally.falling += sign * (flags >> 1 & 1)
+cdef int workers_for(Py_ssize_t rows, int threads) noexcept:
+    return max(1, min(threads, rows // (8 * BLOCK)))
 
 
-def prune(list codes, sizes, used, flags):
+cdef int run(parallel.Task task, Job* job, int workers) except -1:
+    cdef int status
+    with nogil:
+        status = parallel.run(task, job, (job.n + BLOCK - 1) // BLOCK, workers)
+    return parallel.check(status)
+
+
+cdef int tally(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    """Drop the rows of levels that were not sound, and join the others' flags by level."""
+    cdef Job job = (<Job*>context)[0]
+    cdef Py_ssize_t i, f, first = block * BLOCK, last = min(first + BLOCK, job.n)
+    cdef const int32_t* code
+    cdef const uint8_t* before
+    cdef uint8_t* table
+    cdef uint8_t old
+    for f in range(job.factors if job.before else 0):
+        code, before = job.code[f], job.before + job.start[f]
+        for i in range(first, last):
+            job.used[i] &= before[max(code[i], 0)] == SOUND
+    for f in range(job.factors):
+        code, table = job.code[f], job.tables + worker * job.ld + job.start[f]
+        for i in range(first, last):
+            if job.used[i]:
+                old = table[code[i]]
+                table[code[i]] = old | job.flags[i] | SEEN | (old & SEEN) >> 1
+    return 0
+
+
+cdef int peel(Job* job) except -1:
+    """Drop chains of singletons in linear time, where `tally` would take a round for each link.
+
+    The exclusive or of a level's row numbers names its last row.
+    """
+    cdef list memory = []
+    cdef int32_t* count = <int32_t*>allocate(memory, 4 * job.levels)
+    cdef int32_t* rows = <int32_t*>allocate(memory, 4 * job.levels)
+    cdef Py_ssize_t* lone = <Py_ssize_t*>allocate(memory, 8 * job.levels)
+    cdef Py_ssize_t i, f, level, waiting = 0
+    for f in range(job.factors):
+        for i in range(job.n):
+            if job.used[i]:
+                level = job.start[f] + job.code[f][i]
+                count[level] += 1
+                rows[level] ^= i
+    for level in range(job.levels):
+        lone[waiting] = level
+        waiting += count[level] == 1
+    while waiting:
+        waiting -= 1
+        i = rows[lone[waiting]]
+        if count[lone[waiting]] == 1 and not job.flags[i] & REPEATED:
+            job.used[i] = False
+            for f in range(job.factors):
+                level = job.start[f] + job.code[f][i]
+                count[level] -= 1
+                rows[level] ^= i
+                lone[waiting] = level
+                waiting += count[level] == 1
+    return 0
+
+
+def prune(list codes, sizes, used, flags, int threads):
     """Clear from `used` the singletons and the levels with no finite effect, until none is left.
 
-    A row's flags are 1 if y is above its floor, 2 if below its ceiling and 4 if it is repeated.
-    Returns the number of rows dropped, and for each factor a mask of the levels that stay.
+    Returns a mask of the levels that stay, with the factors one after another.
     """
-    cdef char* use = <char*>address(used)
-    cdef const unsigned char* flag = <const unsigned char*>address(flags)
-    cdef Py_ssize_t i, f, other, n = len(used), factors = len(codes), dropped = 0
-    offsets = np.cumsum([0, *sizes], dtype=np.intp)
-    pointers = np.array([<size_t>address(factor) for factor in codes], np.uintp)
-    joined = np.zeros((sum(sizes), 3), np.int32)
-    cdef const Py_ssize_t* starts = <const Py_ssize_t*>address(offsets)
-    cdef const int32_t** columns = <const int32_t**>address(pointers)
-    cdef Tally* tally = <Tally*>address(joined)
-    cdef Tally* level
-    for f in range(factors):
-        for i in range(n):
-            if use[i]:
-                count(tally + starts[f] + columns[f][i], flag[i], 1)
-    while doomed(tally, len(joined)):
-        parallel.check(parallel.interrupted())
-        for i in range(n):
-            for f in range(factors if use[i] else 0):
-                level = tally + starts[f] + columns[f][i]
-                if doomed(level, 1):
-                    dropped += 1
-                    use[i] = False
-                    for other in range(factors):
-                        count(tally + starts[other] + columns[other][i], flag[i], -1)
-                    break
-    return dropped, np.split(joined[:, 0] > 0, offsets[1:factors])
+    cdef list memory = []
+    cdef Job job
+    cdef Py_ssize_t i, w, rounds = 0
+    cdef int workers = workers_for(len(used), threads)
+    cdef uint8_t* joined
+    cdef const uint8_t* other
+    cdef uint8_t unsound = True
+    job.n, job.levels, job.factors, job.before = len(used), sum(sizes), len(codes), NULL
+    job.used, job.flags = <char*>address(used), <const uint8_t*>address(flags)
+    job.code = <const int32_t**>allocate(memory, 8 * job.factors)
+    job.start = <Py_ssize_t*>allocate(memory, 8 * job.factors)
+    for i in range(job.factors):
+        job.code[i], job.start[i] = <const int32_t*>address(codes[i]), sum(sizes[:i])
+    job.ld = job.levels + 64
+    job.tables = <uint8_t*>allocate(memory, workers * job.ld)
+    state = np.zeros(job.ld, np.uint8)
+    joined = <uint8_t*>address(state)
+    while unsound:
+        rounds += 1
+        if rounds % 8 == 0:
+            peel(&job)
+        run(tally, &job, workers)
+        memset(joined, 0, job.ld)
+        for w in range(workers):
+            other = job.tables + w * job.ld
+            for i in range(job.levels):
+                joined[i] |= other[i] | (joined[i] & other[i] & SEEN) >> 1
+        memset(job.tables, 0, workers * job.ld)
+        unsound, job.before = False, joined
+        for i in range(job.levels):
+            unsound |= (joined[i] != 0) & (joined[i] != SOUND)
+    return state[: job.levels] != 0
 
 
-cdef inline bint doomed(Tally* tally, Py_ssize_t levels) noexcept nogil:
+cdef int find_homes(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef const int32_t* level = job.code[0]
+    cdef const int32_t* group = job.code[1]
+    cdef int32_t home
     cdef Py_ssize_t i
-    for i in range(levels):
-        if tally[i].rows == 1 or tally[i].rows and not (tally[i].rising and tally[i].falling):
-            return True
-    return False
+    for i in range(block * BLOCK, 0 if job.crossed else min((block + 1) * BLOCK, job.n)):
+        if job.used[i]:
+            home = job.home[level[i]]
+            if home == 0:
+                job.home[level[i]] = group[i] + 1
+            elif home != group[i] + 1:
+                job.crossed = True
+                break
+    return 0
 
 
-def nested(inner, Py_ssize_t levels, outer, used):
+def nested(inner, Py_ssize_t levels, outer, used, int threads):
     """Whether, over the rows in `used`, each level of `inner` lies within one of `outer`."""
-    cdef const int32_t* level = <const int32_t*>address(inner)
-    cdef const int32_t* group = <const int32_t*>address(outer)
-    cdef const char* use = <const char*>address(used)
-    homes = np.full(levels, -1, np.int32)
-    cdef int32_t* home = <int32_t*>address(homes)
+    cdef list memory = []
+    cdef Job job
+    cdef const int32_t* code[2]
+    cdef int workers = workers_for(len(used), threads)
+    code[0], code[1] = <const int32_t*>address(inner), <const int32_t*>address(outer)
+    job.n, job.code, job.used, job.crossed = len(used), code, <char*>address(used), False
+    job.home = <int32_t*>allocate(memory, 4 * levels)
+    run(find_homes, &job, workers)
+    if workers > 1 and not job.crossed:  # two workers may have claimed a level at once
+        run(find_homes, &job, workers)
+    return not job.crossed
+
+
+cdef int draw_block(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    cdef Job job = (<Job*>context)[0]
+    cdef const int32_t* code = job.code[0]
     cdef Py_ssize_t i
-    for i in range(len(used)):
-        if use[i] and home[level[i]] != group[i]:
-            if home[level[i]] >= 0:
-                return False
-            home[level[i]] = group[i]
-    return True
+    for i in range(block * BLOCK, min((block + 1) * BLOCK, job.n)):
+        if job.before[max(code[i], 0)] and <uint32_t>(i * 0xB504F333U) <= job.cutoff:
+            job.tables[i] = job.used[i]
+    return 0
+
+
+def draw(codes, chosen, double chance, used, int threads):
+    """A mask of an evenly spread share `chance` of the rows in use whose levels are `chosen`."""
+    cdef Job job
+    cdef const int32_t* code = <const int32_t*>address(codes)
+    drawn = np.zeros(len(used), bool)
+    job.n, job.code, job.used = len(used), &code, <char*>address(used)
+    job.before, job.tables = <const uint8_t*>address(chosen), <uint8_t*>address(drawn)
+    job.cutoff = <uint32_t>(chance * 4294967295.0)
+    run(draw_block, &job, workers_for(job.n, threads))
+    return drawn

@@ -1,15 +1,5 @@
-from fastsandwich._types import Array, Floats
+from fastsandwich._types import Array
 from fastsandwich.kernels.absorb.effects import Effects
-from fastsandwich.kernels.fitting.model import Model
-from fastsandwich.kernels.fitting.sweep import Sweep
 
 class Schur:
-    inverse: Floats
     def __init__(self, effects: Effects, used: Array, weighted: bool, threads: int) -> None: ...
-    def weigh(self) -> Floats: ...
-    def times(self, v: Floats, right: Floats | None = None) -> Floats: ...
-    def back_substitute(self, v: Floats, right: Floats, out: Floats) -> None: ...
-
-class LevelSweep(Sweep):
-    level_sums: Floats
-    def __init__(self, model: Model, schur: Schur, threads: int) -> None: ...
