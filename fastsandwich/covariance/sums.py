@@ -76,10 +76,7 @@ class Sums:
 
     def sweep(self, want: int, order: Order | None = None) -> Sweep:
         """One pass over the rows. The sums below are all made here."""
-        order, threads = order or Order(), self.threads
-        if groups := sum(labels.count for labels in order.groupings):
-            threads = min(threads, max(2, self.model.rows.n // groups))  # each has its own tables
-        return order.place(Sweep(self.model, threads))(want)
+        return (order or Order()).place(Sweep(self.model, self.threads))(want)
 
     def over_free(self, matrix: Floats) -> Floats:
         """A copy of a matrix over all the model's parameters, cut to the free ones."""

@@ -5,7 +5,9 @@ Each worker adds up a fixed run of tiles and the workers' sums are added in orde
 run gives the same bits.
 """
 
-from libc.math cimport INFINITY, fabs
+import numpy as np
+
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
@@ -23,7 +25,7 @@ from fastsandwich.kernels.fitting.visit cimport useful_workers
 
 cdef enum:
     SCALARS = 16  # room for Totals
-    CACHED = 32768  # doubles in a table that stays in the cache, or that one thread adds quickly
+    CACHED = 32768  # doubles in a table that stays in the cache
 
 
 cdef inline double weighted_sum(const double* a, const double* f, int padded) noexcept nogil:
@@ -35,6 +37,14 @@ cdef inline double weighted_sum(const double* a, const double* f, int padded) no
         for j in range(4):
             sums[j] += (<const vec*>a)[i + j] * ((<const vec*>f)[i + j] if f else splat(1))
     return total((sums[0] + sums[1]) + (sums[2] + sums[3]))
+
+
+cdef double* room(list owner, Py_ssize_t count, int worker) except NULL:
+    """Zeros for the first worker, whose sums the caller sees. The others clear their own."""
+    if not worker:
+        return doubles(owner, count)
+    owner.append(np.empty(count + 32))
+    return <double*>((<size_t>address(owner[len(owner) - 1]) + 127) & ~<size_t>127)
 
 
 cdef inline Py_ssize_t position(Py_ssize_t tile, Py_ssize_t stride) noexcept nogil:
@@ -75,7 +85,7 @@ cdef class Sweep:
         self.sums = <Sums*>allocate(self.memory, self.threads * sizeof(Sums))
         for worker in range(self.threads):
             sums = &self.sums[worker]
-            sums.totals = <Totals*>doubles(self.memory, self.additive + model.k + 1)
+            sums.totals = <Totals*>room(self.memory, self.additive + model.k + 1, worker)
             sums.score = <double*>sums.totals + SCALARS
             sums.hessian = sums.score + size
             sums.outer = sums.hessian + size * size
@@ -95,11 +105,15 @@ cdef class Sweep:
         self.groups = <Py_ssize_t*>allocate(self.ordered, 8 * self.ways)
         for way, (codes, groups) in enumerate(groupings):
             self.codes[way], self.groups[way] = <const int32_t*>address(codes), max(groups, 1)
+        # Each worker needs tables, whose cost beyond this number outweighs its share of the rows.
+        most = max(2, sqrt(6.0 * self.model.rows.n / (1 + sum([pair[1] for pair in groupings]))))
         for worker in range(self.threads):
+            self.sums[worker].tables = NULL
+        for worker in range(min(self.threads, int(most))):
             self.sums[worker].tables = <double**>allocate(self.ordered, 8 * self.ways)
             for way in range(self.ways):
-                self.sums[worker].tables[way] = doubles(
-                    self.ordered, self.groups[way] * (self.model.size + 1)
+                self.sums[worker].tables[way] = room(
+                    self.ordered, self.groups[way] * (self.model.size + 1), worker
                 )
 
     def __call__(self, int want):
@@ -164,6 +178,8 @@ cdef class Sweep:
         cdef int worker
         cdef bint even
         self.workers = useful_workers(self.model, n // self.stride, self.threads)
+        while self.ways and self.want & FINAL and not self.sums[self.workers - 1].tables:
+            self.workers -= 1
         self.tiles = (n + span - 1) // span
         even = self.workers == 1 or self.tiles > 64 * self.workers  # even in blocks of 8
         self.block = 8 if even and self.model.size < 100 else 1
