@@ -10,7 +10,7 @@ from fastsandwich.kernels.base.ahead cimport Ahead, queue, restart
 from fastsandwich.kernels.base.buffers cimport address, allocate
 from fastsandwich.kernels.data.rows cimport Column, Rows
 from fastsandwich.kernels.fitting.newton cimport Status
-from fastsandwich.kernels.fitting.sweep cimport Totals
+from fastsandwich.kernels.fitting.terms cimport Totals
 from fastsandwich.kernels.fitting.variances cimport Report, Variances
 
 cdef enum:

@@ -2,6 +2,7 @@ from libc.stdint cimport int32_t, uint64_t
 
 from fastsandwich.kernels.base.tile cimport Tile
 from fastsandwich.kernels.fitting.model cimport Model
+from fastsandwich.kernels.fitting.terms cimport Totals
 
 
 cpdef enum Want:  # what a pass computes: a sum of these flags
@@ -16,18 +17,6 @@ cpdef enum Want:  # what a pass computes: a sum of these flags
     FINGERPRINT = 256
     TAG = 512  # each row's Hessian times a number in [0, 1) that tells its unit from the others
     TAG_SQUARED = 1024
-
-cdef struct Totals:
-    double rows  # in use
-    double count  # sum of frequencies
-    double weight  # sum of weights times frequencies
-    double loglik
-    double magnitude  # sum of |loglik|, the scale of its rounding
-    double squares  # sum of squared scores of the first intercept
-    double pearson
-    double constant
-    double invalid
-    double violations
 
 cdef struct Sums:
     Totals* totals

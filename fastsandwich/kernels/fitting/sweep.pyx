@@ -1,4 +1,3 @@
-# build: per instruction set
 """Sweep: the fused pass over a model's rows, which returns only small sums.
 
 Each worker adds up a fixed run of tiles and the workers' sums are added in order, so a repeated
@@ -7,36 +6,25 @@ run gives the same bits.
 
 import numpy as np
 
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from fastsandwich.kernels.base cimport parallel
 from fastsandwich.kernels.base.buffers cimport address, allocate, doubles, view
-from fastsandwich.kernels.base.linalg cimport axpy, gram, largest
-from fastsandwich.kernels.base.simd cimport LANES, splat, total, vec
+from fastsandwich.kernels.base.linalg cimport axpy, largest
 from fastsandwich.kernels.base.symmetric cimport mirror
-from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
-from fastsandwich.kernels.fitting.model cimport Model, multiply
+from fastsandwich.kernels.base.tile cimport TILE, Tile
+from fastsandwich.kernels.fitting.model cimport Model
 from fastsandwich.kernels.fitting.terms cimport (
-    add_hessian, add_outer, add_score, add_to_groups, discount_leverage, queue_groups, tag,
+    Totals, add_design, add_fit, add_hessian, add_outer, add_score, add_to_groups, count_rows,
+    discount_leverage, evaluate_start, queue_groups, tag,
 )
 from fastsandwich.kernels.fitting.visit cimport useful_workers
 
 cdef enum:
     SCALARS = 16  # room for Totals
     CACHED = 32768  # doubles in a table that stays in the cache
-
-
-cdef inline double weighted_sum(const double* a, const double* f, int padded) noexcept nogil:
-    cdef vec sums[4]
-    cdef int i, j
-    for j in range(4):
-        sums[j] = splat(0)
-    for i in range(0, padded // LANES, 4):
-        for j in range(4):
-            sums[j] += (<const vec*>a)[i + j] * ((<const vec*>f)[i + j] if f else splat(1))
-    return total((sums[0] + sums[1]) + (sums[2] + sums[3]))
 
 
 cdef double* room(list owner, Py_ssize_t count, int worker) except NULL:
@@ -213,8 +201,7 @@ cdef class Sweep:
 
     cdef void add_tile(self, Sums* sums, Py_ssize_t start) noexcept nogil:
         cdef Tile* tile = sums.tile
-        cdef Totals* totals = sums.totals
-        cdef int i, want = self.want, k = self.model.k
+        cdef int i, want = self.want
         cdef const int32_t* codes
         self.model.load(tile, start)
         for i in range(self.ways if want & FINAL else 0):
@@ -223,38 +210,19 @@ cdef class Sweep:
                     self.model.rows, tile, start + TILE, self.model.rank(), self.codes[i],
                     sums.tables[i],
                 )
-        totals.invalid += tile.invalid
-        totals.violations += tile.violations
-        totals.rows += tile.count
-        if self.model.rows.f.data or self.model.rows.w.data or self.model.rows.trials.data:
-            totals.count += weighted_sum(tile.f, NULL, tile.padded)
-            totals.weight += weighted_sum(tile.w, tile.f, tile.padded)
-        else:
-            totals.count = totals.weight = totals.rows
+        count_rows(self.model.rows, tile, sums.totals)
         if want & FINGERPRINT:
             sums.fingerprint += self.model.fingerprint(tile)
         if want & SPREAD:
-            largest(tile.x, k, tile.padded, sums.spread)
-        if want & GRAM and self.model.family.predictors > 1:
-            for i in range(self.model.m * LD):
-                tile.eta[i] = -INFINITY if tile.eta[i] == -INFINITY else 0.0
-            self.model.evaluate(tile)
-            self.add_derivatives(sums)
-        elif want & GRAM:
-            multiply(tile.w, tile.f, tile.padded, tile.multiplier)
-            gram(
-                tile.x, k, tile.multiplier, tile.padded, sums.hessian, self.model.size, &tile.ahead
-            )
+            largest(tile.x, self.model.k, tile.padded, sums.spread)
+        if want & GRAM:
+            add_design(self.model, tile, sums.hessian)
         if not want & (SCORE | HESSIAN | FINAL):
             return
         if want & INITIAL:
-            for i in range(tile.padded if want & FLAT else 0):
-                tile.y[i] = self.model.typical
-            self.model.family.initial(tile, self.model.typical)
-        self.model.evaluate(tile)
-        if want & INITIAL:
-            for i in range(tile.padded):
-                tile.u[i] += tile.expected[i] * (tile.eta[i] - tile.offset[i])
+            evaluate_start(self.model, tile, want & FLAT)
+        else:
+            self.model.evaluate(tile)
         if want & (TAG | TAG_SQUARED):
             codes = self.codes[0] if self.ways else <const int32_t*>NULL
             tag(tile, codes, self.model.rows.origin, want & TAG_SQUARED)
@@ -264,33 +232,19 @@ cdef class Sweep:
 
     cdef void add_derivatives(self, Sums* sums) noexcept nogil:
         cdef Tile* tile = sums.tile
-        cdef int i, n = tile.padded
         cdef bint repeated = self.model.rows.f.data or self.want & (TAG | TAG_SQUARED)
         cdef const double* f = &tile.f[0] if repeated else <double*>NULL
+        cdef const double* h = tile.expected if self.want & EXPECTED else tile.h
         if self.want & SCORE:
-            sums.totals.loglik += weighted_sum(tile.loglik, f, n)
-            for i in range(n):
-                tile.loglik[i] = fabs(tile.loglik[i])
-            sums.totals.magnitude += weighted_sum(tile.loglik, f, n)
-            if f:
-                multiply(tile.u, f, n, tile.multiplier)
-            sums.totals.squares += weighted_sum(tile.u, &tile.multiplier[0] if f else tile.u, n)
-            add_score(self.model, tile, f, sums.score)
-        if self.want & (HESSIAN | GRAM):
-            add_hessian(
-                self.model, tile, tile.expected if self.want & EXPECTED else tile.h, f, sums.hessian
-            )
+            add_score(self.model, tile, f, sums.totals, sums.score)
+        if self.want & HESSIAN:
+            add_hessian(self.model, tile, h, f, sums.hessian)
 
     cdef void add_meat(self, Sums* sums) noexcept nogil:
         cdef Tile* tile = sums.tile
         cdef const double* f = &tile.f[0] if self.model.rows.f.data else <double*>NULL
-        cdef int i, n = tile.padded
         if self.want & SCORE:
-            sums.totals.constant += self.model.family.constant(tile)
-        if self.want & SCORE and self.model.family.dispersed:
-            for i in range(n):
-                tile.multiplier[i] = tile.u[i] * (tile.u[i] / max(tile.expected[i], 1e-300))
-            sums.totals.pearson += weighted_sum(tile.multiplier, f, n)
+            add_fit(self.model, tile, f, sums.totals)
         if self.outer and self.root:
             self.model.leverage(tile, self.root, tile.multiplier)
             discount_leverage(tile, self.discount, sums.spread + self.model.k)

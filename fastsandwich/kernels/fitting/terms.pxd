@@ -5,7 +5,26 @@ from fastsandwich.kernels.data.rows cimport Rows
 from fastsandwich.kernels.fitting.model cimport Model
 
 
-cdef void add_score(Model model, Tile* tile, const double* f, double* out) noexcept nogil
+cdef struct Totals:
+    double rows  # in use
+    double count  # sum of frequencies
+    double weight  # sum of weights times frequencies
+    double loglik
+    double magnitude  # sum of |loglik|, the scale of its rounding
+    double squares  # sum of squared scores of the first intercept
+    double pearson
+    double constant
+    double invalid
+    double violations
+
+
+cdef void count_rows(Rows rows, Tile* tile, Totals* totals) noexcept nogil
+cdef void add_design(Model model, Tile* tile, double* out) noexcept nogil
+cdef void evaluate_start(Model model, Tile* tile, bint flat) noexcept nogil
+cdef void add_score(
+    Model model, Tile* tile, const double* f, Totals* totals, double* out
+) noexcept nogil
+cdef void add_fit(Model model, Tile* tile, const double* f, Totals* totals) noexcept nogil
 cdef void add_hessian(
     Model model, Tile* tile, const double* h, const double* f, double* out
 ) noexcept nogil

@@ -1,17 +1,31 @@
 # build: per instruction set
-"""What one evaluated tile adds to the score, the Hessian and the meats.
+"""What one tile adds to a pass's totals, score, Hessian and meats.
 
 Frequencies `f` and weights may be NULL, for ones. Only lower triangles are added to.
 """
 
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, int64_t
 
 from fastsandwich.kernels.base.ahead cimport fetch, queue
 from fastsandwich.kernels.base.linalg cimport dots, gram, largest
-from fastsandwich.kernels.base.simd cimport LANES, exp, join, log, pair, quad, zip_lanes
+from fastsandwich.kernels.base.simd cimport (
+    LANES, exp, join, log, pair, quad, splat, total, vec, zip_lanes,
+)
 from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
 from fastsandwich.kernels.data.rows cimport Rows
 from fastsandwich.kernels.fitting.model cimport Model, multiply
+
+
+cdef inline double weighted_sum(const double* a, const double* f, int padded) noexcept nogil:
+    cdef vec sums[4]
+    cdef int i, j
+    for j in range(4):
+        sums[j] = splat(0)
+    for i in range(0, padded // LANES, 4):
+        for j in range(4):
+            sums[j] += (<const vec*>a)[i + j] * ((<const vec*>f)[i + j] if f else splat(1))
+    return total((sums[0] + sums[1]) + (sums[2] + sums[3]))
 
 
 cdef inline const double* times(Tile* tile, const double* values, const double* f) noexcept nogil:
@@ -30,8 +44,60 @@ cdef inline bint factored(Model model) noexcept nogil:
     return model.m == 1 and model.rank() == model.k
 
 
-cdef void add_score(Model model, Tile* tile, const double* f, double* out) noexcept nogil:
-    cdef int a
+cdef void count_rows(Rows rows, Tile* tile, Totals* totals) noexcept nogil:
+    totals.invalid += tile.invalid
+    totals.violations += tile.violations
+    totals.rows += tile.count
+    if rows.f.data or rows.w.data or rows.trials.data:
+        totals.count += weighted_sum(tile.f, NULL, tile.padded)
+        totals.weight += weighted_sum(tile.w, tile.f, tile.padded)
+    else:
+        totals.count = totals.weight = totals.rows
+
+
+cdef void add_design(Model model, Tile* tile, double* out) noexcept nogil:
+    """Cross-products that the parameters do not affect, which show the rank of the rows left."""
+    cdef const double* f = &tile.f[0] if model.rows.f.data else <double*>NULL
+    cdef int i
+    if model.family.predictors > 1:
+        for i in range(model.m * LD):
+            tile.eta[i] = -INFINITY if tile.eta[i] == -INFINITY else 0.0
+        model.evaluate(tile)
+        add_hessian(model, tile, tile.h, f, out)
+    else:
+        gram(tile.x, model.k, times(tile, tile.w, f), tile.padded, out, model.size, &tile.ahead)
+
+
+cdef void evaluate_start(Model model, Tile* tile, bint flat) noexcept nogil:
+    """Evaluate at means near each y, or a `flat` one, and make u the weighted working response."""
+    cdef int i
+    for i in range(tile.padded if flat else 0):
+        tile.y[i] = model.typical
+    model.family.initial(tile, model.typical)
+    model.evaluate(tile)
+    for i in range(tile.padded):
+        tile.u[i] += tile.expected[i] * (tile.eta[i] - tile.offset[i])
+
+
+cdef void add_fit(Model model, Tile* tile, const double* f, Totals* totals) noexcept nogil:
+    """The totals that only the last pass needs."""
+    cdef int i
+    totals.constant += model.family.constant(tile)
+    if model.family.dispersed:
+        for i in range(tile.padded):
+            tile.multiplier[i] = tile.u[i] * (tile.u[i] / max(tile.expected[i], 1e-300))
+        totals.pearson += weighted_sum(tile.multiplier, f, tile.padded)
+
+
+cdef void add_score(
+    Model model, Tile* tile, const double* f, Totals* totals, double* out
+) noexcept nogil:
+    cdef int a, i
+    totals.loglik += weighted_sum(tile.loglik, f, tile.padded)
+    for i in range(tile.padded):
+        tile.loglik[i] = fabs(tile.loglik[i])
+    totals.magnitude += weighted_sum(tile.loglik, f, tile.padded)
+    totals.squares += weighted_sum(tile.u, times(tile, tile.u, f), tile.padded)
     for a in range(model.m):
         dots(
             tile.x, width_of(model, a), times(tile, tile.u + a * LD, f), tile.padded, out,
