@@ -1,7 +1,9 @@
 """Formulas, files and Dask. `--scale 10` makes the Parquet file 100M rows, which take 9 GB."""
 
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -41,6 +43,28 @@ def test_logit_by_formula(race, scaled, n, kind):
         target=10 if n > 1000 else None,
         peers={"pyfixest": Peer(lambda: pyfixest_errors(formula, table), needs="pyfixest")},
         rtol=1e-4,
+    )
+
+
+@pytest.mark.parametrize("levels", [200, 1000])
+def test_many_levels(race, scaled, levels):
+    X = design(n := scaled(200_000, 20_000), 2)
+    table = pd.DataFrame(X, columns=["a", "b"]).assign(
+        kind=pd.Categorical(labels(n, levels)), y=response(X, "poisson")
+    )
+
+    def glum():
+        from glum import GeneralizedLinearRegressor
+
+        model = GeneralizedLinearRegressor(family="poisson", alpha=0, drop_first=True)
+        model.fit(table[["a", "b", "kind"]], table.y, store_covariance_matrix=True)
+        return np.sqrt(model.covariance_matrix_.diagonal()[1:3])
+
+    race(
+        f"Poisson by formula, {count(n)} rows, {levels} dummies",
+        lambda: fs.fit("y ~ a + b + kind", table, family="poisson").se[1:3],
+        peers={"glum": Peer(glum, needs="glum")},
+        rtol=1e-3,
     )
 
 
@@ -92,6 +116,13 @@ def test_parquet_memory(report, parquet):
     report(f"clustered logit from Parquet, {count(n)} × 10", f"peak memory {peak / 1024:.0f} MB")
 
 
+def pyfixest_clustered(path):
+    import pyfixest
+
+    table = pd.read_csv(path).astype({"y": float})
+    return pyfixest.feglm(FORMULA, table, family="logit", vcov={"CRV1": "g"}).se().to_numpy()
+
+
 def test_csv(race, scaled, tmp_path):
     from pyarrow import csv
 
@@ -100,7 +131,30 @@ def test_csv(race, scaled, tmp_path):
     race(
         f"clustered logit from CSV, {count(n)} × 10",
         lambda: fs.fit(FORMULA, path, **CLUSTERED).se,
+        peers={"pandas and pyfixest": Peer(lambda: pyfixest_clustered(path), needs="pyfixest")},
         baselines={"pandas.read_csv": lambda: fs.fit(FORMULA, pd.read_csv(path), **CLUSTERED).se},
+        rtol=1e-4,
+    )
+
+
+def test_command(race):
+    """From the start of Python to the printed errors, so mostly imports."""
+    path = Path(__file__).parent.parent / "examples" / "data" / "randhie.csv"
+    formula = "visits ~ coinsurance + age + female"
+    script = (
+        "import json, sys, pandas, statsmodels.formula.api as smf\n"
+        "table = pandas.read_csv(sys.argv[1])\n"
+        "options = {'cov_type': 'cluster', 'cov_kwds': {'groups': table.person}}\n"
+        "print(json.dumps({'se': list(smf.ols(sys.argv[2], table).fit(**options).bse)}))"
+    )
+
+    def run(*arguments):
+        return json.loads(subprocess.check_output([sys.executable, *arguments]))["se"]
+
+    race(
+        "the command, clustered least squares on 20k rows",
+        lambda: run("-m", "fastsandwich", "fit", path, formula, "--cluster", "person", "--json"),
+        peers={"statsmodels": Peer(lambda: run("-c", script, path, formula), needs="statsmodels")},
     )
 
 

@@ -40,6 +40,7 @@ LAYOUTS = {
     "int32": lambda X: (10 * X).astype(np.int32),
     "strided": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
     "pandas": pd.DataFrame,
+    "nullable pandas": lambda X: pd.DataFrame(X).convert_dtypes(),
     "chunked Polars": in_chunks,
 }
 
@@ -51,7 +52,7 @@ def test_layout(race, scaled, layout):
     race(
         f"least squares, {shape(X)}, {layout}",
         lambda: fs.fit(held, y).se,
-        peers={"NumPy": tuned_numpy(np.asarray(held), y, "gaussian", "HC1")},
+        peers={"NumPy": tuned_numpy(np.asarray(held, float), y, "gaussian", "HC1")},
     )
 
 
@@ -119,6 +120,7 @@ HOLDERS = {
     "sparse integers": lambda codes: codes * 1_000_003,
     "floats": lambda codes: codes / 4,
     "objects": words,
+    "NumPy strings": lambda codes: words(codes).astype(str),
     "Arrow strings": lambda codes: pa.array(words(codes)),
     "Polars strings": lambda codes: pl.Series(pa.array(words(codes))),
 }

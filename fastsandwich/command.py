@@ -116,8 +116,10 @@ def _finite(value: Any) -> Any:
 
 
 def _printable(text: str) -> str:
-    """A file's text must not steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    """A file's text must not steer the terminal, whose encoding may lack some of it."""
+    text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _report(kind: str, message: object) -> None:

@@ -1,3 +1,4 @@
+import io
 import json
 import subprocess
 import sys
@@ -99,6 +100,13 @@ def test_a_missing_extra_is_named(run, monkeypatch):
 def test_cells_cannot_steer_the_terminal(run):
     out = run("y ~ v", table=TABLE.assign(v=["a", "b\x1b[2J"] * 12))[1]
     assert "\x1b" not in out and r"b\x1b[2J" in out
+
+
+def test_an_ascii_terminal(run, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert run("y ~ v", table=TABLE.assign(v=["a", "é"] * 12))[0] == 0
+    out.seek(0)
+    assert r"v[T.\xe9]" in out.read()
 
 
 def test_a_terminal_gets_a_progress_bar(run, monkeypatch):

@@ -329,6 +329,7 @@ SAVED = {
     "details above": "Exported,today\nRows,3000\n\n" + CLEAN,
     "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "quoted line breaks": CLEAN.replace("f7\n", '"f7;\n,x"\n'),
+    "semicolons in a column": CLEAN.replace(",f", ",;f").replace(";firm", "firm"),
     "accents in two forms": CLEAN.replace("f7\n", "\u00e9\n", 9).replace("f7\n", "e\u0301\n"),
 }
 

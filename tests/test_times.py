@@ -36,10 +36,10 @@ TIMES = {
     "four weeks": (dates("28D"), "4 weeks"),
     "minutes": (dates("15min").to_numpy(), "15 minutes"),
     "month starts": (dates("MS"), "1 month"),
-    "month ends": (dates("ME"), "1 month"),
-    "business month ends": (dates("BME"), "1 month"),
+    "month ends": (dates(pd.offsets.MonthEnd()), "1 month"),
+    "business month ends": (dates(pd.offsets.BusinessMonthEnd()), "1 month"),
     "third Fridays": (dates("WOM-3FRI"), "1 month"),
-    "quarter ends": (dates("QE"), "1 quarter"),
+    "quarter ends": (dates(pd.offsets.QuarterEnd()), "1 quarter"),
     "years": (dates("YS", "1950"), "1 year"),
     "numpy months": (dates("QS").to_numpy().astype("M8[M]"), "1 quarter"),
     "numpy years": (TICKS.astype("M8[Y]"), "1 year"),
@@ -55,7 +55,7 @@ TIMES = {
     "hours over a clock change": (dates("h", "2021-11-06 12:00", tz=ZONE), "1 hour"),
     "python zone": (list(dates("MS", tz="Asia/Tokyo").to_pydatetime()), "1 month"),
     "polars": (pl.Series(TICKS), None),
-    "polars dates": (pl.Series(list(dates("ME").date)), "1 month"),
+    "polars dates": (pl.Series(list(dates(pd.offsets.MonthEnd()).date)), "1 month"),
     "polars zone": (pl.Series(dates("D").to_numpy()).dt.replace_time_zone(ZONE), "1 day"),
     "arrow": (pa.array(list(dates("QS").date)), "1 quarter"),
     "arrow in pandas": (pd.Series(dates("D").date, dtype="date32[pyarrow]"), "1 day"),
@@ -77,7 +77,9 @@ def test_every_kind_of_time_gives_the_same_lags(kind, estimator):
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
-@pytest.mark.parametrize("time", [TICKS * 1.0, dates("ME"), periods("Q"), dates("D", tz=ZONE)])
+@pytest.mark.parametrize(
+    "time", [TICKS * 1.0, dates(pd.offsets.MonthEnd()), periods("Q"), dates("D", tz=ZONE)]
+)
 def test_missing_times(time, estimator):
     vcov, kept = ESTIMATORS[estimator], T.i % 9 > 0
     time = pd.Series(time).where(kept)
@@ -101,7 +103,7 @@ def with_stray(freq):
         ([*range(23), datetime.date(2020, 1, 1)], "all of one kind"),
         (T.i * 2**57, "span"),
         (with_stray("W"), "ambiguous: it has gaps of 1 day and of 1 week"),
-        (with_stray("ME"), "ambiguous"),
+        (with_stray(pd.offsets.MonthEnd()), "ambiguous"),
         (pd.date_range("2021", periods=24, freq="SMS"), "ambiguous"),
         (np.cumsum(1 + T.i**3).astype("M8[s]"), "ambiguous"),
     ],

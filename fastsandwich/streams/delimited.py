@@ -22,19 +22,18 @@ HEAD = 200  # lines
 BLOCK_BYTES = 1 << 20
 WHOLE_BYTES = 1 << 27  # Arrow parses on all its threads only what it may hold whole
 
-_MARKED = re.compile(
-    r"[-+]?(?![1-9]\d{0,2}[.,]\d{3}$)\d+([.,])\d+"
-)  # 1,234 and 1.234 prove nothing
+# A number that shows its decimal mark, as 1,234 and 1.234 do not.
+_MARKED = re.compile(r"[-+]?(?![1-9]\d{0,2}[.,]\d{3}$)\d+([.,])\d+")
 
 
 def _delimiter(lines: list[str]) -> str:
-    """The sniffer gets no quoted text, on which it is slow and easily misled."""
-    bare = re.sub(r"\"[^\"]*\"|'", "", "".join(lines)).splitlines()
+    """The sniffer gets no title and no quoted text, on which it is slow and easily misled."""
+    text = re.sub(r"\"[^\"]*\"|'", "", "".join(lines))
+    bare = [line for line in text.splitlines() if not set(line).isdisjoint(DELIMITERS)]
     sniffer = csv.Sniffer()
-    sniffer.preferred = list(DELIMITERS)
+    sniffer.preferred = sorted(DELIMITERS, key=lambda mark: -sum(mark in line for line in bare))
     try:
-        sample = "\n".join(line for line in bare if not set(line).isdisjoint(DELIMITERS))
-        return sniffer.sniff(sample, DELIMITERS).delimiter
+        return sniffer.sniff("\n".join(bare[len(bare) // 2 :]), DELIMITERS).delimiter
     except csv.Error:  # one column, or uneven rows, which the reader will name
         return ","
 
@@ -73,8 +72,13 @@ class DelimitedFile:
         # A delimiter may end the header alone, or every row but the header.
         if rows and not any(self.names[len(rows[0]) :] + rows[0][len(self.names) :]):
             self.names = (self.names + [""] * len(rows[0]))[: len(rows[0])]
-        marks = {found[1] for row in rows for found in map(_MARKED.fullmatch, row) if found}
-        self.decimal_comma = marks == {","} and self.delimiter != ","
+        self._head = rows
+
+    def has_decimal_commas(self, columns: list[str]) -> bool:
+        places = set(map(self.position, columns))
+        cells = (cell for row in self._head for j, cell in enumerate(row) if j in places)
+        marks = {found[1] for found in map(_MARKED.fullmatch, cells) if found}
+        return marks == {","} and self.delimiter != ","
 
     def position(self, name: str) -> int:
         if self.names.count(name) != 1:

@@ -4,6 +4,7 @@ import math
 import os
 import shutil
 import tempfile
+import unicodedata
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -65,8 +66,11 @@ def _typed(text: Any, known: Any, decimal_comma: bool) -> Any:
     if not trimmed.equals(text):
         blank = pc.is_in(trimmed, pa.array(MISSING))
         return _typed(pc.if_else(blank, None, trimmed), known, decimal_comma)
-    plain = pc.all(pc.string_is_ascii(text)).as_py()
-    return (text if plain else pc.utf8_normalize(text, "NFC")).combine_chunks()
+    if pc.all(pc.string_is_ascii(text := text.combine_chunks())).as_py():
+        return text
+    coded = text.dictionary_encode()  # utf8_normalize does not compose accents in every release
+    words = [unicodedata.normalize("NFC", word) for word in coded.dictionary.to_pylist()]
+    return pa.array(words, pa.string()).take(coded.indices)
 
 
 def _blank_rows(columns: list[Any]) -> Any:
@@ -81,13 +85,16 @@ def _numbers(batch: Any) -> list[str]:
     return [f.name for f in batch.schema if f.type in (pa.int64(), pa.float64())]
 
 
-def _refuse_totals(path: str, last: dict[str, Any], sums: dict[str, float]) -> None:
-    """A spreadsheet's row of totals would be one enormous observation."""
-    shown = {name: value for name, value in last.items() if value is not None}
-    if any(abs(value) > 1 for value in shown.values()) and all(
-        math.isclose(2.0 * value, sums[name], rel_tol=1e-4) for name, value in shown.items()
+def _ends_in_totals(batch: Any, sums: dict[str, float], rows: int) -> bool:
+    """Whether the last row is the sum of the others, in too many values for that to be chance."""
+    last = {
+        name: value for name in _numbers(batch) if (value := batch[name][-1].as_py()) is not None
+    }
+    if rows * len(last) <= 20 or not all(
+        math.isclose(2.0 * last[name], sums[name], rel_tol=1e-4) for name in last
     ):
-        raise InputError(f"the last row of {path} holds the totals of the others; remove it")
+        return False
+    return any(abs(last[name]) > (pc.max(pc.abs(batch[name][:-1])).as_py() or 1) for name in last)
 
 
 class _Again(Exception):
@@ -125,19 +132,20 @@ class DelimitedText(LocalSource):
                     held += batch.nbytes
                     kept = batch if held <= HELD_BYTES else self._spill(batch)
                     self.copy.append((kept, origin + first, first, where))
-                    for name in (numbers := _numbers(batch)):
+                    for name in _numbers(batch):
                         sums[name] += pc.sum(batch[name], min_count=0).as_py()
-                    last = {name: batch[name][-1].as_py() for name in numbers}
                     first += len(batch)
                     advance(len(batch))
-                if first > 5:
-                    _refuse_totals(path, last, sums)
+                if first > 3 and _ends_in_totals(batch, sums, first):
+                    raise InputError(
+                        f"the last row of {path} holds the totals of the others; remove it"
+                    )
                 origin += first
         self._check_length(origin)
 
     def _parse(self, file: DelimitedFile, types: dict[str, Any], pool: Executor) -> Iterator[Any]:
         """Typed batches, which widen `types`. The pool types one while the next is read."""
-        typed = partial(_typed, decimal_comma=file.decimal_comma)
+        typed = partial(_typed, decimal_comma=file.has_decimal_commas(list(types)))
         texts = map(pa.table, joined(file.read(list(types), self._every_column, self.threads)))
         text = next(texts, None)
         while text is not None:
