@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from fastsandwich.kernels.base.ahead cimport fetch, queue
+from fastsandwich.kernels.base.ahead cimport Ahead, fetch, queue
 from fastsandwich.kernels.base.simd cimport join, pair, quad, zip_lanes
 from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
 from fastsandwich.kernels.data.rows cimport Column
@@ -105,6 +105,29 @@ cdef inline void transpose(Column* x, int pairs, Tile* tile, const double* centr
 cdef inline void queue_column(Tile* tile, Column* column, int64_t row) noexcept nogil:
     if 0 < column.stride <= 8:
         queue(&tile.ahead, column.data + row * column.stride, TILE * column.stride)
+
+
+cdef inline void queue_rows(
+    Ahead* ahead, const Column* column, Py_ssize_t size, const int64_t* order, Py_ssize_t first,
+    Py_ssize_t count,
+) noexcept nogil:
+    """Queue `size` bytes from the column's place in the rows at `count` positions from `first`."""
+    cdef Py_ssize_t i, line, lines = (size + 62) // 64 + 1, stride = column.stride
+    cdef const char** out = ahead.lines + ahead.count
+    if not column.data or count <= 0:
+        return
+    cdef int64_t low = order[first] if order else first
+    cdef int64_t span = order[first + count - 1] - low + 1 if order else count
+    if 0 < span * stride <= count * (size + 64):  # the rows lie close together, or seem to
+        queue(ahead, column.data + low * stride, span * stride)
+        return
+    count = min(count, (ahead.capacity - ahead.count) // lines)
+    for i in range(count):
+        out[i] = column.data + (order[first + i] if order else first + i) * stride
+    for line in range(1, lines):
+        for i in range(count):
+            out[line * count + i] = out[i] + min(64 * line, size - 1)
+    ahead.count += count * lines
 
 
 cdef inline Column describe(array, Py_ssize_t j) except *:

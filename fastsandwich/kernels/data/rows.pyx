@@ -6,16 +6,16 @@ from libc.float cimport DBL_MAX
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
-from fastsandwich.kernels.base.ahead cimport queue, restart
+from fastsandwich.kernels.base.ahead cimport restart
 from fastsandwich.kernels.base.buffers cimport address, allocate
 from fastsandwich.kernels.base.simd cimport LANES, nearest
 from fastsandwich.kernels.base.tile cimport LD, TILE, Tile, round_up
-from fastsandwich.kernels.data.columns cimport copy_column, describe, queue_column, transpose
+from fastsandwich.kernels.data.columns cimport copy_column, describe, queue_rows, transpose
 
 cnp.import_array()
 
 cdef enum:
-    CACHED = 32768  # doubles
+    CACHED = 65536  # doubles
 
 
 cdef inline void fill(double* out, double value) noexcept nogil:
@@ -114,18 +114,11 @@ cdef class Rows:
 
     cdef void look_ahead(self, Tile* tile, Py_ssize_t start) noexcept nogil:
         """Queue the design of the tile at `start` to be fetched."""
-        cdef Py_ssize_t i, row, first = self.first + start
         if not worth_fetching(self, start):
             return
-        if not self.row_bytes:
-            for i in range(1, 0 if self.order else self.k):
-                queue_column(tile, &self.x[i], first)
-        elif self.x[1].stride == self.row_bytes and not self.order:
-            queue(&tile.ahead, self.x[1].data + first * self.row_bytes, TILE * self.row_bytes)
-        else:
-            for i in range(first, first + min(<Py_ssize_t>TILE, self.n - start)):
-                row = self.order[i] if self.order else i
-                queue(&tile.ahead, self.x[1].data + row * self.x[1].stride, self.row_bytes)
+        cdef Py_ssize_t j, first = self.first + start, count = min(<Py_ssize_t>TILE, self.n - start)
+        for j in range(1, 2 if self.row_bytes else self.k):
+            queue_rows(&tile.ahead, &self.x[j], self.row_bytes or 1, self.order, first, count)
 
     cdef void load(
         self, Tile* tile, Py_ssize_t start, const double* centre, double low, double high
@@ -147,8 +140,8 @@ cdef class Rows:
                 tile.row[i] = self.first + start + i
         if worth_fetching(self, 0):  # else the queue is the caller's
             restart(&tile.ahead)
-        if not self.order and worth_fetching(self, start + TILE + tile.skip):
-            queue_vectors(self, tile, self.first + start + TILE + tile.skip)
+        if worth_fetching(self, start + TILE + tile.skip):
+            queue_vectors(self, tile, start + TILE + tile.skip)
         fill(tile.x, 1)
         self.load_design(tile, centre, start)
         read_or_fill(self, &self.y, tile, 0, tile.y)
@@ -182,12 +175,12 @@ cdef inline bint worth_fetching(Rows rows, Py_ssize_t start) noexcept nogil:
     return start < rows.n and rows.n * rows.k > CACHED
 
 
-cdef inline void queue_vectors(Rows rows, Tile* tile, int64_t row) noexcept nogil:
-    queue_column(tile, &rows.y, row)
-    queue_column(tile, &rows.w, row)
-    queue_column(tile, &rows.f, row)
-    queue_column(tile, &rows.trials, row)
-    queue_column(tile, &rows.offset, row)
+cdef inline void queue_vectors(Rows rows, Tile* tile, Py_ssize_t start) noexcept nogil:
+    cdef Column* vectors[5]
+    cdef Py_ssize_t j, count = min(<Py_ssize_t>TILE, rows.n - start)
+    vectors[:] = [&rows.y, &rows.w, &rows.f, &rows.trials, &rows.offset]
+    for j in range(5):
+        queue_rows(&tile.ahead, vectors[j], 1, rows.order, rows.first + start, count)
 
 
 cdef inline void read_or_fill(

@@ -2,16 +2,20 @@
 
 import numpy as np
 
+cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
 from fastsandwich.kernels.base cimport parallel
-from fastsandwich.kernels.base.ahead cimport Ahead, queue, restart
+from fastsandwich.kernels.base.ahead cimport Ahead, restart
 from fastsandwich.kernels.base.buffers cimport address, allocate
+from fastsandwich.kernels.data.columns cimport queue_rows
 from fastsandwich.kernels.data.rows cimport Column, Rows
 from fastsandwich.kernels.fitting.newton cimport Status
 from fastsandwich.kernels.fitting.terms cimport Totals
 from fastsandwich.kernels.fitting.variances cimport Report, Variances
+
+cnp.import_array()
 
 cdef enum:
     LINES = 4096  # of the next fit's rows, to be fetched during this one
@@ -94,13 +98,10 @@ cdef class Batch:
 
     cdef void look_ahead(self, Rows view, Py_ssize_t fit, Ahead* ahead) noexcept nogil:
         """Queue y and the design of a fit. Its first pass would wait for each shuffled row."""
-        cdef Py_ssize_t j, first = self.starts[fit], last = self.starts[fit + 1]
-        queue_rows(ahead, &view.y, 1, view.order, first, last)
-        if self.direct and view.row_bytes:
-            queue_rows(ahead, &view.x[1], view.row_bytes, view.order, first, last)
-        elif self.direct:
-            for j in range(1, view.k):
-                queue_rows(ahead, &view.x[j], 1, view.order, first, last)
+        cdef Py_ssize_t j, first = self.starts[fit], count = self.starts[fit + 1] - first
+        queue_rows(ahead, &view.y, 1, view.order, first, count)
+        for j in range(1, (2 if view.row_bytes else view.k) if self.direct else 0):
+            queue_rows(ahead, &view.x[j], view.row_bytes or 1, view.order, first, count)
 
     cdef int fit(self, Variances worker, Py_ssize_t i) noexcept nogil:
         cdef Status status = Status.NO_ROWS
@@ -123,27 +124,6 @@ cdef class Batch:
 
 cdef inline void shift(Column* column, const Column* first, Py_ssize_t step) noexcept nogil:
     column.data = first.data + step
-
-
-cdef inline void queue_rows(
-    Ahead* ahead, const Column* column, Py_ssize_t size, const int64_t* order, Py_ssize_t first,
-    Py_ssize_t last,
-) noexcept nogil:
-    """`size` bytes from the column's place in each of the rows at positions `first` to `last`."""
-    cdef Py_ssize_t i, count = min(last - first, (ahead.capacity - ahead.count) // 2)
-    cdef const char** out = ahead.lines + ahead.count
-    if not order:
-        if 0 < column.stride <= size + 64:
-            queue(ahead, column.data + first * column.stride, (last - first) * column.stride)
-    elif size > 64:
-        for i in range(first, last):
-            queue(ahead, column.data + order[i] * column.stride, size)
-    else:  # at most two lines each
-        for i in range(count):
-            out[i] = column.data + order[first + i] * column.stride
-        for i in range(count if size > 1 else 0):
-            out[count + i] = out[i] + size - 1
-        ahead.count += 2 * count if size > 1 else count
 
 
 cdef int fit_run(void* context, int worker, Py_ssize_t run) noexcept nogil:
