@@ -8,4 +8,5 @@ class Family:
     unit: float
     canonical: bool
     linear: bool
+    multimodal: bool
     dispersed: bool

@@ -64,7 +64,7 @@ cdef class Gaussian(Family):
 
 cdef class GaussianLog(LogLink):
     def __cinit__(self):
-        self.canonical, self.dispersed = False, True
+        self.canonical, self.dispersed, self.multimodal = False, True, True
 
     cdef void evaluate(self, Tile* tile) noexcept nogil:
         cdef int i
@@ -138,7 +138,7 @@ cdef class GammaInverse(Family):
 
 cdef class GammaIdentity(GammaInverse):
     def __cinit__(self):
-        self.canonical = False
+        self.canonical, self.multimodal = False, True
 
     cdef void initial(self, Tile* tile, double typical) noexcept nogil:
         cdef int i

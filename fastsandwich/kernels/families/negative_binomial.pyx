@@ -11,7 +11,7 @@ from libc.math cimport NAN, cosh, fabs, sinh
 from libc.stdint cimport int64_t
 
 from fastsandwich.kernels.base.linalg cimport dot
-from fastsandwich.kernels.base.simd cimport exp, log, log1p, nearest
+from fastsandwich.kernels.base.simd cimport clip, exp, log, log1p, nearest
 from fastsandwich.kernels.base.special cimport (
     _digamma_tail,
     _lgamma_tail,
@@ -23,6 +23,7 @@ from fastsandwich.kernels.families.glm cimport LogLink
 
 cdef double start = 0.7, scale = 0.25  # a unit of t then matters as much as a unit of eta
 START, SCALE = start, scale
+cdef double FAR = 400  # beyond this eta the log-likelihood is linear, and means may overflow
 
 
 cdef struct Terms:  # the parts free of the mean, in:
@@ -99,7 +100,7 @@ cdef class NegativeBinomial(LogLink):
         cdef double angle = start + scale * tile.eta[LD], root = sinh(angle), top = cosh(angle)
         cdef double alpha = max(root * root, 1e-60), theta = 1 / alpha
         cdef double rate = 2 * scale * root * top  # of alpha in t
-        cdef double y, mean, shrink, e, d, inverse, gap, slope, bend, weight
+        cdef double y, mean, shrink, e, d, inverse, gap, slope, bend, weight, beyond
         cdef double ratio[TILE]
         cdef double residual[TILE]
         cdef double information[TILE]
@@ -107,7 +108,7 @@ cdef class NegativeBinomial(LogLink):
         cdef int i
         count_terms(tile, alpha, &terms)
         for i in range(tile.padded):
-            mean = exp(tile.eta[i])
+            mean = exp(clip(tile.eta[i], -FAR, FAR))
             shrink = 1 / (1 + alpha * mean)
             ratio[i], residual[i] = (1 + alpha * tile.y[i]) * shrink, (tile.y[i] - mean) * shrink
             tile.multiplier[i], information[i] = mean, mean * shrink
@@ -120,7 +121,9 @@ cdef class NegativeBinomial(LogLink):
             e = residual[i]
             d = alpha * e
             gap = theta * log_ratio(ratio[i], d)
-            tile.loglik[i] = terms.value[i] + gap
+            beyond = tile.eta[i] - clip(tile.eta[i], -FAR, FAR)
+            gap += e * beyond if beyond > 0 else 0.0
+            tile.loglik[i] = terms.value[i] + gap + tile.y[i] * min(beyond, 0.0)
             terms.slope[i] += e * e * log_remainder(d) if fabs(d) < 0.05 else theta * (e - gap)
             terms.bend[i] += e * e / (1 + alpha * tile.y[i])
         for i in range(tile.padded):
@@ -128,10 +131,9 @@ cdef class NegativeBinomial(LogLink):
             tile.u[i], tile.u[LD + i] = e, rate * slope
             tile.h[i], tile.h[LD + i] = weight * ratio[i], rate * e * weight
             tile.h[2 * LD + i] = scale * scale * (2 * slope - 4 * top * top * (bend - slope))
-            # The true expectation in t is an infinite sum. Its limit for small alpha will do for
-            # the solver's steps, and no standard error uses it.
+            # The true expectation in t is an infinite sum. Only the solver's steps use this one.
             tile.expected[i], tile.expected[LD + i] = weight, 0
-            tile.expected[2 * LD + i] = 2 * (scale * top * weight) ** 2 * alpha
+            tile.expected[2 * LD + i] = fabs(tile.h[2 * LD + i])
 
     cdef double constant(self, Tile* tile) noexcept nogil:
         """y log y - y - log y!, which is NaN for a fraction."""

@@ -15,6 +15,7 @@ cdef class Tweedie(LogLink):
 
     def __cinit__(self, double power):
         self.power, self.canonical, self.dispersed = power, False, True
+        self.multimodal = not 1 <= power <= 2
         if power > 0:
             self.low = 0 if power < 2 else DBL_MIN
 
@@ -29,7 +30,7 @@ cdef class Tweedie(LogLink):
             tile.multiplier[i] = exp(a * tile.eta[i])
         for i in range(tile.padded):
             eta, y = tile.eta[i], tile.y[i]
-            first, second = y * tile.multiplier[i], exp(b * eta)
+            first, second = y * tile.multiplier[i] if y else 0.0, exp(b * eta)
             tile.loglik[i] = (first * over_a if a else y * eta) - (second * over_b if b else eta)
             tile.u[i], tile.h[i], tile.expected[i] = first - second, b * second - a * first, second
 
@@ -39,6 +40,7 @@ cdef class InverseGaussian(LogLink):
 
     def __cinit__(self):
         self.low, self.canonical, self.dispersed = DBL_MIN, False, True
+        self.multimodal = True
 
     cdef void evaluate(self, Tile* tile) noexcept nogil:
         cdef int i

@@ -17,6 +17,7 @@ from fastsandwich.kernels.fitting.separation cimport (
     Finding,
     Rank,
     to_centred,
+    to_working,
 )
 from fastsandwich.kernels.fitting.sweep cimport Sums
 
@@ -50,15 +51,10 @@ cdef class JointRank(Rank):
 
     cdef void project_jointly(self) noexcept nogil:
         """Replace the direction by the null vector that agrees with it where pivots vanished."""
-        cdef Py_ssize_t a, j, k = self.model.k, size = self.model.size
+        cdef Py_ssize_t j, k = self.model.k, size = self.model.size
         cdef double* direction = self.model.directions + (self.model.separations - 1) * (size + 1)
-        cdef double* part
         cdef double length = 0
-        for a in range(self.model.m):  # to the working basis
-            part = direction + a * k
-            for j in range(k - 1, 0, -1):
-                if self.model.mixed[j]:
-                    axpy(-part[j], self.model.mix + j * k, part, j)
+        to_working(self.model, direction)
         for j in range(size):
             if self.model.free[j] and not self.factor.inverses[j]:
                 axpy(direction[j], self.factor.combinations + j * self.factor.ld, direction, j)

@@ -1,7 +1,11 @@
 from fastsandwich.kernels.base.factor cimport Factor
 from fastsandwich.kernels.fitting.model cimport Model
+from fastsandwich.kernels.fitting.rivals cimport Rivals
+from fastsandwich.kernels.fitting.search cimport Search
 from fastsandwich.kernels.fitting.separation cimport Rank
 from fastsandwich.kernels.fitting.starts cimport Starts
+from fastsandwich.kernels.fitting.step cimport Step
+from fastsandwich.kernels.fitting.stopping cimport Stopping
 from fastsandwich.kernels.fitting.sweep cimport Sweep
 
 
@@ -25,28 +29,27 @@ cdef class Newton:
     cdef Factor factor
     cdef Rank rank
     cdef Starts starts
-    cdef list memory
-    cdef double* base  # the last accepted parameters
-    cdef double* step  # from there
-    cdef double loglik  # at the base
-    cdef double fraction  # of the step being tried
-    cdef double size, reach  # of the step: relative, and in units of the linear predictor
+    cdef Step step
+    cdef Search search
+    cdef Stopping stopping
+    cdef Rivals rivals  # None for a concave likelihood
     cdef int flat  # how many parameters are `saturated` at the base
-    cdef bint based, ranked, rebased, settled
-    cdef int rejections, next_probe
+    cdef int leaps  # steps that were cut short for ending in a tail
+    cdef int next_probe
+    cdef bint based, ranked, rebased, settled, leapt
 
-    cdef void start(self, bint warm, bint sample) noexcept nogil
-    cdef Status advance(self) noexcept nogil
     cdef Status solve(self, bint warm) noexcept nogil
-    cdef Status request(self, int extra) noexcept nogil
+    cdef Status climb(self, bint warm, bint rival) noexcept nogil
+    cdef void start(self, bint warm, bint sample) noexcept nogil
     cdef Status restart(self, bint found) noexcept nogil
     cdef Status give_up(self, Status status) noexcept nogil
-    cdef int saturated(self) noexcept nogil
+    cdef Status request(self, int extra) noexcept nogil
     cdef double objective(self) noexcept nogil
-    cdef bint representable(self) noexcept nogil
+    cdef Status advance(self) noexcept nogil
     cdef Status settle_rank(self) noexcept nogil
-    cdef Status backtrack(self) noexcept nogil
+    cdef Status judge(self) noexcept nogil
+    cdef Status backtrack(self, double value) noexcept nogil
+    cdef int saturated(self) noexcept nogil
+    cdef Status inspect(self) noexcept nogil
     cdef Status iterate(self) noexcept nogil
-    cdef double propose(self) noexcept nogil
-    cdef bint converged(self, double decrement, double previous) noexcept nogil
-    cdef void move(self) noexcept nogil
+    cdef Status proceed(self, bint ill, double previous_reach) noexcept nogil

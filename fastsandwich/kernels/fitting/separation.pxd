@@ -19,7 +19,7 @@ cdef class Rank:
     cdef double* saved_mix
     cdef char* saved_flags
     cdef bint probing
-    cdef int passes, projections
+    cdef int passes, projections, failures
     cdef double rows, violations
 
     cdef void measure(self, const double* gram) noexcept nogil
@@ -35,3 +35,4 @@ cdef class Rank:
 
 
 cdef void to_centred(Model model, double* vector) noexcept nogil
+cdef void to_working(Model model, double* vector) noexcept nogil

@@ -6,7 +6,7 @@ projected on the null space of the others. It is accepted once no other row move
 direction then defines the dropped rows, so no pass needs to remember any.
 """
 
-from libc.math cimport fabs, sqrt
+from libc.math cimport fabs, pow, sqrt
 from libc.string cimport memcpy, memset
 
 from fastsandwich.kernels.base.buffers cimport allocate, doubles
@@ -23,6 +23,15 @@ cdef void to_centred(Model model, double* vector) noexcept nogil:
         for j in range(1, k):
             if model.mixed[j]:
                 axpy(vector[a * k + j], model.mix + j * k, vector + a * k, j)
+
+
+cdef void to_working(Model model, double* vector) noexcept nogil:
+    """The inverse of `to_centred`."""
+    cdef Py_ssize_t a, j, k = model.k
+    for a in range(model.family.predictors):
+        for j in range(k - 1, 0, -1):
+            if model.mixed[j]:
+                axpy(-vector[a * k + j], model.mix + j * k, vector + a * k, j)
 
 
 cdef class Rank:
@@ -93,6 +102,9 @@ cdef class Rank:
                 return self.abandon()
             self.violations = sums.totals.violations
             self.measure(sums.hessian)
+            # A probe can fail because a column was only nearly dependent, so some look closer.
+            for j in range(self.model.k):
+                self.least[j] *= pow(1e-3, self.failures % 3)
         self.passes += 1
         self.factor.decompose(sums.hessian, self.model.k, self.model.free, self.least)
         for j in range(self.model.k):
@@ -118,20 +130,21 @@ cdef class Rank:
 
     cdef Finding abandon(self) noexcept nogil:
         self.restore()
+        self.failures += 1
         self.model.separations -= 1
         return NO_SEPARATION
 
     cdef void project(self) noexcept nogil:
-        """Replace the direction by the null vector that agrees with it on the dependent columns."""
+        """Replace the direction by its part along the null vectors, which `mix` holds."""
         cdef Py_ssize_t j, k = self.model.k, size = self.model.size
         cdef double* direction = self.model.directions + (self.model.separations - 1) * (size + 1)
         cdef double length = 0
         memset(direction + k, 0, 8 * (size - k))
+        to_working(self.model, direction)
         for j in range(k):
-            if self.model.free[j] and not self.factor.inverses[j]:
-                axpy(direction[j], self.model.mix + j * k, direction, j)
-            else:
+            if self.factor.inverses[j] or not self.model.free[j]:
                 direction[j] = 0
+        to_centred(self.model, direction)
         for j in range(k):
             length += fabs(direction[j]) * max(self.rms[j], 1e-3 * fabs(self.model.centre[j]))
         direction[size] = 1e-10 * max(length, 1.0)
@@ -143,14 +156,21 @@ cdef class Rank:
         """Fix the dependent columns' parameters at zero, leaving the predictors as they were."""
         cdef Py_ssize_t a, i, j, k = self.model.k
         cdef double* params
+        cdef double* mix = self.model.mix
+        # A dependent column that passed for independent at first has entered later residuals.
+        for i in range(k - 1, 0, -1):
+            if self.model.free[i] and not self.factor.inverses[i]:
+                for j in range(i + 1, k):
+                    if mix[j * k + i]:
+                        axpy(-mix[j * k + i], mix + i * k, mix + j * k, i + 1)
         for j in range(k):
             if self.model.free[j] and not self.factor.inverses[j]:
                 self.model.mixed[j] = False
                 for i in range(j):  # so that the null vector's support can be read off
-                    if fabs(self.model.mix[j * k + i]) * self.rms[i] < 1e-9 * self.rms[j]:
-                        self.model.mix[j * k + i] = 0
+                    if fabs(mix[j * k + i]) * self.rms[i] < 1e-9 * self.rms[j]:
+                        mix[j * k + i] = 0
                 for a in range(self.model.family.predictors):
                     params = self.model.params + a * k
-                    axpy(-params[j], self.model.mix + j * k, params, j + 1)
+                    axpy(-params[j], mix + j * k, params, j + 1)
                     self.model.free[a * k + j] = False
                     self.model.separated[a * k + j] = self.probing

@@ -10,13 +10,14 @@ cdef class Starts:
     cdef list memory
     cdef double* origin  # the caller's start
     cdef double* ridge  # each parameter's prior precision, on a sample
-    cdef double carried  # mean squared score at the end of the smaller sample, or 0
+    cdef double carried  # mean information at the end of the smaller sample, or 0
     cdef double limit  # the magnitude of the log-likelihood beyond which a start is absurd
     cdef bint borrowed  # the start came from other rows: a sample, or an earlier fit
-    cdef int tried
+    cdef int tried, retreats
 
     cdef void begin(self, bint warm, bint sample) noexcept nogil
     cdef bint request(self, int extra) noexcept nogil
+    cdef bint positive(self) noexcept nogil
     cdef bint next(self) noexcept nogil
     cdef bint guess(self) noexcept nogil
     cdef bint absurd(self) noexcept nogil
@@ -25,3 +26,4 @@ cdef class Starts:
     cdef bint enlarge(self, bint keep) noexcept nogil
     cdef void shrink(self) noexcept nogil
     cdef double penalty(self) noexcept nogil
+    cdef double drag(self, const double* step) noexcept nogil

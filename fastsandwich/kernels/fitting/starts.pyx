@@ -34,7 +34,8 @@ cdef class Starts:
         if sample and not self.model.family.linear:
             while self.model.rows.n >= 8 * self.sweep.stride * least:
                 self.sweep.stride *= 8
-        self.tried, self.carried, self.borrowed, self.limit = 0, 0, warm, INFINITY
+        self.tried = self.retreats = 0
+        self.carried, self.borrowed, self.limit = 0, warm, INFINITY
         if self.model.family.has_initial and not warm:
             self.next()
         else:
@@ -44,13 +45,25 @@ cdef class Starts:
         self.sweep.want = Want.SCORE | Want.HESSIAN | extra
         return True
 
+    cdef bint positive(self) noexcept nogil:
+        """Whether the predictor must be positive, and an intercept can make it so."""
+        return self.model.family.has_initial and self.model.intercept and (
+            not isfinite(self.model.family.unit)
+        )
+
     cdef bint next(self) noexcept nogil:
         """Try the next start: fit values near each y, then a constant, then only an intercept."""
+        cdef double* params = self.model.params
+        cdef int j
+        if self.borrowed and self.retreats < 3 and self.positive():
+            # A row that the lender did not see has a negative predictor, unlike the centre.
+            self.retreats += 1
+            for j in range(1, self.model.k):
+                params[j] *= 1 - 0.2 * self.retreats
+            return self.request(Want.SPREAD)
         self.tried += 1
         self.carried, self.borrowed = 0, False
-        if 3 < self.tried < 20 and self.model.family.has_initial and self.model.intercept and (
-            not isfinite(self.model.family.unit)
-        ):
+        if 3 < self.tried < 20 and self.positive():
             # The predictor must be positive, and the offset takes some row below zero.
             self.model.params[0] = 4 * fabs(self.model.params[0])
             return self.request(Want.SPREAD)
@@ -87,12 +100,12 @@ cdef class Starts:
         """Judge the first pass from a start. A row outside a sample can ruin its estimate."""
         cdef Sums* sums = self.sweep.sums
         return sums.totals.magnitude > self.limit or (
-            0 < 100 * self.carried < sums.totals.squares / sums.totals.count
+            0 < 300 * self.carried < sums.hessian[0] / sums.totals.count
         )
 
     cdef bint distrust(self) noexcept nogil:
         """Give up a borrowed start."""
-        self.tried = 0
+        self.tried, self.borrowed = 0, False
         return self.next()
 
     cdef void resume(self, bint fewer_rows) noexcept nogil:
@@ -103,11 +116,11 @@ cdef class Starts:
     cdef bint enlarge(self, bint keep) noexcept nogil:
         """Go on to the next larger sample, from this one's estimate or afresh."""
         self.sweep.stride //= 8
-        self.tried = 0
         if not keep:
-            return self.next()
+            return self.distrust()
+        self.tried = self.retreats = 0
         self.borrowed, self.limit = True, INFINITY
-        self.carried = self.sweep.sums.totals.squares / self.sweep.sums.totals.count
+        self.carried = self.sweep.sums.hessian[0] / self.sweep.sums.totals.count
         return self.request(Want.SPREAD)
 
     cdef void shrink(self) noexcept nogil:
@@ -132,4 +145,12 @@ cdef class Starts:
         cdef int j
         for j in range(self.model.size if self.sweep.stride > 1 else 0):
             value += 0.5 * self.ridge[j] * self.model.params[j] ** 2
+        return value
+
+    cdef double drag(self, const double* step) noexcept nogil:
+        """The penalty's slope along a step."""
+        cdef double value = 0
+        cdef int j
+        for j in range(self.model.size if self.sweep.stride > 1 else 0):
+            value += self.ridge[j] * self.model.params[j] * step[j]
         return value
