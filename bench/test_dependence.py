@@ -37,10 +37,11 @@ def fixest(vcov, **data):
     return R(f"se(feols(model, table, vcov = {vcov}))", needs="fixest", setup=setup, **data)
 
 
-def test_meat(race, scaled):
-    S = design(scaled(5_000_000), 20)
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_meat(race, scaled, order):
+    S = np.asarray(design(scaled(5_000_000), 20), order=order)
     race(
-        f"meat, {shape(S)}",
+        f"meat, {shape(S)}, order {order}",
         lambda: fs.meat(S),
         target=2,
         peers={"NumPy": lambda: S.T @ S},

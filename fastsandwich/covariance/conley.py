@@ -11,6 +11,7 @@ from fastsandwich._types import Floats
 from fastsandwich.covariance.base import Estimator, Meat, is_number, residual_factor
 from fastsandwich.covariance.cells import argsort
 from fastsandwich.covariance.scores import Order, Scores
+from fastsandwich.covariance.sums import GroupSums
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import InputError, choose
@@ -39,7 +40,7 @@ def _all_within(points: Floats, used: Floats, reach: float, threads: int) -> boo
     sample = points[:, present[:: len(present) // 64 + 1]]
     if np.square(sample - sample[:, :1]).sum(axis=0).max() > reach**2:
         return False
-    pairs = neighbour_products(points, np.sign(used)[:, None], reach, 0, threads)
+    pairs = neighbour_products(points, (used[:, None] > 0).astype(float), reach, 0, threads)
     return bool(pairs[0, 0] == float(len(present)) ** 2)
 
 
@@ -87,12 +88,23 @@ class Conley(Estimator):
         object.__setattr__(bound, "_sites", Labels(*find_sites(lat, lon, order)))
         return bound
 
+    def _by_row(self, scores: Scores) -> bool:
+        """Whether each row is a site and has one copy, so that no table of sums is needed."""
+        return self._sites.count == len(self.lat) and scores.n == scores.totals["rows"]
+
     def order(self) -> Order:
+        if self._sites.count == len(self.lat):
+            return Order(outer=True)
         # Every thread of the fit would hold a table of the sites.
-        return Order(groupings=[self._sites] if len(self._sites.levels) <= 50_000 else [])
+        return Order(groupings=[self._sites] if self._sites.count <= 50_000 else [])
 
     def meat(self, scores: Scores) -> Meat:
-        (sites,), rows = scores.group_sums(self._sites), self._sites.levels
+        rows = self._sites.levels
+        if self._by_row(scores):
+            used, values = scores.observe("scores", rows=rows)
+            sites = GroupSums(values, used, round(scores.n), scores.outer())
+        else:
+            (sites,) = scores.group_sums(self._sites)
         points = unit_vectors(self.lat[rows], self.lon[rows], scores.threads)
         angle = max(self.cutoff_km / EARTH_RADIUS_KM, 1e-300)
         # A pair at the cutoff counts, whichever way its distance was rounded.
@@ -113,5 +125,7 @@ class Conley(Estimator):
             blind=None if slope else _blind(scores, matrix, sites.outer),
         )
 
-    def unseen(self, scores: Scores) -> Sequence[tuple[Labels, Floats]]:
+    def unseen(self, scores: Scores) -> Sequence[tuple[Labels | None, Floats]]:
+        if self._by_row(scores):
+            return super().unseen(scores)
         return [(self._sites, scores.group_sums(self._sites)[0].outer)]
