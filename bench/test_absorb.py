@@ -51,6 +51,28 @@ def test_two_factors(family, target, race, scaled):
     run(race, f"{title}, {shape(X)}, {count(firms)} × 300 absorbed", X, y, factors, family, target)
 
 
+UNTUNED = {  # rows, columns and levels
+    "one column": (2_400_000, 1, (60_000, 300)),
+    "50 columns": (600_000, 50, (20_000, 100)),
+    "a million levels": (4_000_000, 6, (1_000_000,)),
+    "two large factors": (2_400_000, 6, (300_000, 100_000)),
+    "four factors": (2_400_000, 6, (60_000, 5000, 300, 12)),
+}
+
+
+@pytest.mark.parametrize("order", ["shuffled", "sorted"])
+@pytest.mark.parametrize("case", UNTUNED)
+def test_other_shapes(case, order, race, scaled):
+    rows, columns, (first, *others) = UNTUNED[case]
+    X, rng = design(scaled(rows), columns), np.random.default_rng(0)
+    sizes = [scaled(size) if size > 1000 else size for size in (first, *others)]
+    factors = [rng.integers(size, size=len(X)) for size in sizes]
+    if order == "sorted":
+        factors[0].sort()
+    name = f"least squares, {shape(X)}, {' × '.join(map(count, sizes))} absorbed, {order}"
+    run(race, name, X, response(X, clusters=factors[0]), factors, "gaussian", 3, rtol=3e-2)
+
+
 def test_workers_who_rarely_move(race, scaled):
     """Each year 2% of workers change firm, nearly always to one of the 20 nearest."""
     workers, firms, years = scaled(100_000), scaled(10_000), 10

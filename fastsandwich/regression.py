@@ -113,8 +113,12 @@ def fit(
         fitted = fit_stream(X, y, spec, estimator, vectors, *options)
         return fitted.result(describe(fitted.spec, fitted.scores, fitted.names, bread))
     frame = read_frame(X, y, intercept, missing, threads, absorb)
-    factors = None if frame.absorb is None else read_factors(frame.absorb, frame.inputs)
-    estimator = estimator.bind(frame.inputs)
+    if frame.absorb is None:
+        factors, estimator = None, estimator.bind(frame.inputs)
+    else:
+        with frame.inputs.sharing_labels():  # clusters are often an absorbed factor
+            factors = read_factors(frame.absorb, frame.inputs)
+            estimator = estimator.bind(frame.inputs)
     spec, vectors = spec.read(frame.inputs, frame.y, vectors)
     rows = frame.rows(**vectors)
     if factors:

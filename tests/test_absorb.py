@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.sparse.linalg import splu
 from support import load, reference
 
 import fastsandwich as fs
@@ -137,6 +139,34 @@ def test_a_long_chain_of_firms_converges():
     assert_allclose(ours.se, theirs.se[-2:], rtol=1e-8)
 
 
+@pytest.mark.parametrize(("columns", "threads"), [(1, 1), (5, 3), (9, 2)])
+def test_a_large_and_poorly_connected_panel_matches_a_direct_solution(columns, threads):
+    n, rng = 60_000, np.random.default_rng(3)
+    worker, year = np.divmod(np.arange(n), 4)
+    firm = (worker // 30 + (rng.random(n) < 0.1)) % 500
+    Z, w = rng.normal(size=(n, columns + 1)) + np.sin(firm / 50)[:, None], rng.uniform(1, 3, n)
+    blocks = [sparse.csc_array((w**0.5, (np.arange(n), f))) for f in (worker, firm, year)]
+    D = sparse.hstack([blocks[0], blocks[1][:, 1:], blocks[2][:, 1:]], format="csc")
+    within, solve = Z * w[:, None] ** 0.5, splu((D.T @ D).tocsc(), "NATURAL", 0).solve
+    for _ in range(2):
+        within -= D @ solve(D.T @ within)
+    influence = np.linalg.pinv(within[:, 1:])
+    params = influence @ within[:, 0]
+    se = np.linalg.norm(influence * (within[:, 0] - within[:, 1:] @ params), axis=1)
+    options = {"absorb": [worker, firm, year], "weights": w, "threads": threads}
+    fit = fs.fit(Z[:, 1:], Z[:, 0], vcov="HC0", **options)
+    assert_allclose(fit.params, params, atol=1e-11)
+    assert_allclose(fit.se, se, rtol=1e-9)
+
+
+def test_labels_that_change_after_the_fit_are_read_again():
+    X, y, (g, h, _) = panel()
+    fit = fs.fit(X, y, absorb=g, vcov=fs.Cluster(g))
+    expected = fit.with_vcov(fs.Cluster(h)).se
+    g[:] = h
+    assert_allclose(fit.with_vcov(fs.Cluster(g)).se, expected)
+
+
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_an_absorbed_regressor_is_nan(family):
     X, y, (g, h, _) = panel(family)
@@ -205,14 +235,19 @@ def test_effects_and_predictions():
         fit.predict(table, interval=0.95)
 
 
-def test_units_order_and_threads_change_nothing():
-    X, y, factors = panel("poisson", n=120_000, sizes=(3000, 40, 5))
+@pytest.mark.parametrize("sort", [False, True])
+@pytest.mark.parametrize("sizes", [(3000, 40, 5), (50_000,), (30_000, 9000)])
+def test_units_order_and_threads_change_nothing(sizes, sort):
+    X, y, factors = panel("poisson", n=200_000, sizes=sizes)
     fit = fs.fit(X, y, family="poisson", absorb=factors, threads=1)
-    order = np.random.default_rng(2).permutation(len(y))
+    order = np.argsort(factors[0]) if sort else np.random.default_rng(2).permutation(len(y))
     moved = (X * [60, 1e-6] + [1.7e9, 0])[order]
     labels = [f[order] * 1000 for f in factors[::-1]]
-    other = fs.fit(moved, 1e-3 * y[order], family="poisson", absorb=labels, threads=3)
+    other = fs.fit(moved, 1e-3 * y[order], family="poisson", absorb=labels, threads=7)
     assert_allclose(other.se * [60, 1e-6], fit.se, rtol=1e-8)
+    nested = factors[0] // 5
+    ours, theirs = other.with_vcov(fs.Cluster(nested[order])), fit.with_vcov(fs.Cluster(nested))
+    assert_allclose(ours.factor, theirs.factor)
 
 
 def test_effects_that_dwarf_the_noise():

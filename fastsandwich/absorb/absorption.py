@@ -35,7 +35,7 @@ def projection_of(model: Model, effects: Effects, used: Array, threads: int) -> 
     weighted = not model.family.linear or bool({"weights", "freq_weights"} & {*model.rows.vectors})
     tables = max(2, len(used) // len(effects.table))
     if tables < threads and (np.diff(effects.codes[0][:: 1 + len(used) // 256]) >= 0).all():
-        tables = threads
+        tables = max(tables, 2**32 // effects.table.nbytes)  # mostly never touched
     return Projection(model, effects, used, weighted, threads, min(threads, tables))
 
 

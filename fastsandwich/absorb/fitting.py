@@ -51,7 +51,10 @@ def maximise(
     if expected and not plain.family.canonical:
         absorption.use_expected_weights()
     model = absorption.model
-    kind = partial(AbsorbedScores, absorption=absorption, sample=sample)
+    kind = partial(
+        AbsorbedScores, plain=absorption.plain, effects=absorption.effects, sample=sample
+    )
+    del absorption  # its tables and sorted rows, before the meat allocates its own
     scores = engine.maximise(model, inputs, order, columns, y_rule, solved=True, kind=kind)
     model.array("separated")[:] |= estimable & ~scores.free
     assert isinstance(scores, AbsorbedScores)

@@ -134,7 +134,7 @@ class _Search:
     def look_in_design(self, suspects: Floats) -> None:
         """Find at one go, but roughly, the combinations of X itself that vanish outside a unit."""
         scores = self.scores
-        design = Model(scores.absorption.plain.rows, Family(), True)
+        design = Model(scores.plain.rows, Family(), True)
         for name in ("centre", "mix", "mixed"):
             design.array(name)[:] = scores.model.array(name)
         free = np.ix_(*[np.append(True, scores.free[1:])] * 2)

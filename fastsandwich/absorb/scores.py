@@ -13,15 +13,16 @@ from fastsandwich.covariance.scores import Scores
 from fastsandwich.data.labels import Labels
 from fastsandwich.errors import InputError
 from fastsandwich.kernels.absorb import levels
+from fastsandwich.kernels.absorb.effects import Effects
 from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.kernels.fitting.observe import observe
 from fastsandwich.kernels.fitting.sweep import Sweep, Want
 
 
 class AbsorbedScores(Scores):
-    def __init__(self, *arguments: Any, absorption: Absorption, sample: Sample) -> None:
+    def __init__(self, *arguments: Any, plain: Model, effects: Effects, sample: Sample) -> None:
         super().__init__(*arguments)
-        self.absorption, self.sample = absorption, sample
+        self.plain, self.effects, self.sample = plain, effects, sample
         self.k += 1 + sum(count - 1 for count in self.sample.counts)
 
     def nested(self, clusters: Labels) -> list[bool]:
@@ -50,8 +51,8 @@ class AbsorbedScores(Scores):
         if self.model.family.canonical:
             return self.model
         sample = self.sample
-        other = Absorption(self.absorption.plain, sample.factors, sample.used, self.threads)
-        other.effects.table[:], other.effects.blank = self.absorption.effects.table, False
+        other = Absorption(self.plain, sample.factors, sample.used, self.threads)
+        other.effects.table[:], other.effects.blank = self.effects.table, False
         for name in ("params", "centre", "variance", "mix", "mixed", "free"):
             other.model.array(name)[:] = self.model.array(name)
         other.model.array("mixed")[:] = False
@@ -69,5 +70,5 @@ class AbsorbedScores(Scores):
         used, hat, weight, f = observe(model, ["leverage", "expected", "f"], self.threads, root)
         weight, level = weight[used, 0], self.sample.factors[0].codes[used]
         hat[used] += weight / np.bincount(level, weight * f[used])[level]
-        self.absorption.effects.set_leverage(hat)
+        self.effects.set_leverage(hat)
         return root

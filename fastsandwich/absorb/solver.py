@@ -98,7 +98,7 @@ def _iterate(fit: Absorption, sample: Sample, bad_input: Callable[[], NoReturn])
             gone = separated_rows(fit, sample, 0.03 * max(dispersion, least))
             if gone is not None:
                 return gone
-        forcing = 0 if flat or size < 1e-3 else min(1e-2, size**2)
+        forcing = 0 if size < 1e-4 or gain < 1e-11 * dispersion else min(1e-2, size)
         # Far from the maximum the observed weights of some links are negative.
         scoring = size > 0.1 and not flat and tails != Tails.BINOMIAL
         _line_search(fit, step, size, SCORING if scoring else PASS)

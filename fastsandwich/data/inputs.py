@@ -1,6 +1,7 @@
 """The per-row arguments of one fit, held to one length, one row order and one missing mask."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,7 @@ class Inputs(Indexes):
         self.length, self.threads, self.dropping = length, threads, dropping
         self.lookup, self.source = lookup, source
         self.keep: Array | None = None
+        self._coded: list[tuple[Any, Labels]] | None = None
 
     def column(self, name: str, values: Any) -> Any:
         """`values`, or the column that it names, once it is known to line up with the rest."""
@@ -75,8 +77,29 @@ class Inputs(Indexes):
             raise InputError(f"{name} must be finite, but row {row} is {array[row]}")
         return array
 
+    @contextmanager
+    def sharing_labels(self) -> Iterator[None]:
+        """Within one call, a vector that is given twice cannot have changed, and is coded once."""
+        self._coded = []
+        try:
+            yield
+        finally:
+            self._coded = None
+
     def labels(self, name: str, values: Any) -> Labels:
-        labels = encode(name, self.column(name, values), self.threads)
+        column = self.column(name, values)
+        key = values if isinstance(values, str) else getattr(values, "array", values)  # pandas'
+        for earlier, labels in self._coded or ():
+            if (
+                earlier is key
+                or isinstance(key, str)
+                and isinstance(earlier, str)
+                and earlier == key
+            ):
+                return labels
+        labels = encode(name, column, self.threads)
+        if self._coded is not None:
+            self._coded.append((key, labels))
         if labels.stored.dtype.kind == "f" and _may_be_rounded(labels.stored):
             warn(
                 f"{name} holds floats so large that different integers round to the same one; "

@@ -176,14 +176,15 @@ cdef class ConjugateGradients:
 
     cdef bint iterate(self, double forcing) except -1:
         cdef Py_ssize_t j, iteration, columns = self.k + 1
-        cdef bint sound = True, going
+        cdef bint sound = True, going, far
+        cdef double goal
         for j in range(columns):
             self.multiple[j] = 1
         self.times(self.right)
         # Exact arithmetic would need at most one iteration per level.
         for iteration in range(1000 + 10 * self.schur.levels):
             self.each(advance)
-            going = False
+            going = far = False
             for j in range(columns):
                 if iteration == 0:
                     self.first[j] = self.least[j] = self.sums[j]
@@ -192,11 +193,16 @@ cdef class ConjugateGradients:
                 self.least[j] = min(self.least[j], self.sums[j])
                 self.multiple[j] = self.sums[j] / self.size[j] if iteration else 0
                 self.size[j] = self.sums[j]
-                if self.size[j] <= max(self.goal[j], forcing * forcing * self.first[j]):
+                goal = max(self.goal[j], forcing * forcing * self.first[j])
+                far |= self.least[j] / goal > self.first[j] / self.least[j]  # not halfway yet
+                if self.size[j] <= goal:
                     self.size[j] = self.multiple[j] = 0
                 going |= self.size[j] != 0
             if not going:
                 return sound
+            if far and self.schur.patience and not self.schur.matrix_count:
+                if iteration >= self.schur.patience:
+                    self.schur.assemble()
             self.each(turn)
             self.times(NULL)
             for j in range(columns):

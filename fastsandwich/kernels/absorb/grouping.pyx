@@ -3,6 +3,7 @@
 import numpy as np
 
 from libc.stdint cimport int32_t
+from libc.string cimport memcpy
 
 from fastsandwich.kernels.absorb.effects cimport Effects
 from fastsandwich.kernels.base cimport parallel
@@ -13,12 +14,13 @@ cdef enum:
     BLOCK = 8192
 
 cdef struct Job:
-    Py_ssize_t n, ld
-    int others
+    Py_ssize_t n, groups, ld
+    int others, workers
     const int32_t** code
     const Py_ssize_t* start
     const char* used
     int32_t* counts
+    int32_t* first  # each group's first slot
     int32_t* slot
     int32_t* level
 
@@ -30,6 +32,29 @@ cdef int count(void* context, int worker, Py_ssize_t block) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(block * BLOCK, min((block + 1) * BLOCK, job.n)):
         counts[max(group[i], 0)] += job.used[i]
+    return 0
+
+
+cdef int add_counts(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    cdef Job job = (<Job*>context)[0]
+    cdef Py_ssize_t g, w
+    for w in range(job.workers):
+        for g in range(block * BLOCK, min((block + 1) * BLOCK, job.groups)):
+            job.first[g + 1] += job.counts[w * job.ld + g]
+    return 0
+
+
+cdef int share_slots(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    """Turn each worker's counts into its first slots."""
+    cdef Job job = (<Job*>context)[0]
+    cdef int32_t ends[BLOCK]
+    cdef int32_t* counts
+    cdef Py_ssize_t g, w, size = min(<Py_ssize_t>BLOCK, job.groups - block * BLOCK)
+    memcpy(ends, job.first + block * BLOCK, 4 * size)
+    for w in range(job.workers):
+        counts = job.counts + w * job.ld + block * BLOCK
+        for g in range(size):
+            counts[g], ends[g] = ends[g], ends[g] + counts[g]
     return 0
 
 
@@ -56,6 +81,14 @@ cdef int place(void* context, int worker, Py_ssize_t block) noexcept nogil:
     return 0
 
 
+cdef int run(parallel.Task task, Job* job, Py_ssize_t size) except -1:
+    cdef Py_ssize_t blocks = (size + BLOCK - 1) // BLOCK
+    cdef int status
+    with nogil:
+        status = parallel.run(task, job, blocks, min(job.workers, blocks))
+    return parallel.check(status)
+
+
 def sort_by_first(Effects effects not None, used, bint with_slots, int threads):
     """Each group's first slot, each slot's levels of the other factors, and each row's slot.
 
@@ -63,25 +96,19 @@ def sort_by_first(Effects effects not None, used, bint with_slots, int threads):
     """
     cdef list memory = []
     cdef Job job
-    cdef Py_ssize_t g, w, groups = effects.start[1], n = len(used), blocks = (n - 1) // BLOCK + 1
-    cdef int32_t size, total = 0
-    cdef int status, workers = max(1, min(threads, blocks // 4, 2 * n // groups))
-    job.n, job.ld, job.others = n, groups + 16, effects.factors - 1
+    job.n, job.groups, job.others = len(used), effects.start[1], effects.factors - 1
+    job.workers = max(1, min(threads, job.n // (4 * BLOCK), 2 * job.n // job.groups))
     job.code, job.start, job.used = effects.code, effects.start, <const char*>address(used)
-    job.counts = <int32_t*>allocate(memory, 4 * workers * job.ld)
-    starts, slots = np.empty(groups + 1, np.int32), np.empty(n, np.int32) if with_slots else None
-    cdef int32_t* start = <int32_t*>address(starts)
-    with nogil:
-        status = parallel.run(count, &job, blocks, workers)
-        for g in range(groups + 1):
-            start[g] = total
-            for w in range(workers):
-                size, job.counts[w * job.ld + g] = job.counts[w * job.ld + g], total
-                total += size
-    parallel.check(status)
-    levels = np.empty((total, job.others), np.int32)
+    job.ld = job.groups + 16
+    job.counts = <int32_t*>allocate(memory, 4 * job.workers * job.ld)
+    starts = np.zeros(job.groups + 1, np.int32)
+    job.first = <int32_t*>address(starts)
+    run(count, &job, job.n)
+    run(add_counts, &job, job.groups)
+    starts.cumsum(out=starts)
+    run(share_slots, &job, job.groups)
+    levels = np.empty((job.first[job.groups], job.others), np.int32)
+    slots = np.empty(job.n, np.int32) if with_slots else None
     job.slot, job.level = <int32_t*>address(slots), <int32_t*>address(levels)
-    with nogil:
-        status = parallel.run(place, &job, blocks, workers)
-    parallel.check(status)
+    run(place, &job, job.n)
     return starts, levels, slots

@@ -76,9 +76,12 @@ cdef class LevelSweep(Sweep):
         Sweep.__init__(self, model, threads)
         self.effects, self.schur, self.levels, self.fresh = effects, schur, len(effects.table), True
         self.shares = <Share**>allocate(self.memory, 8 * self.threads)
+        # One allocation is likelier than many to get huge pages.
+        cdef Py_ssize_t stride = self.levels * effects.width // 8 * 8 + 16
+        cdef double* tables = doubles(self.memory, self.threads * stride)
         for w in range(self.threads):
             self.shares[w] = <Share*>allocate(self.memory, sizeof(Share))
-            self.shares[w].table = doubles(self.memory, self.levels * effects.width)
+            self.shares[w].table = tables + w * stride
             self.shares[w].columns = doubles(self.memory, LD * effects.width)
 
     @property

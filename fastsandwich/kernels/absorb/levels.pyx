@@ -1,3 +1,4 @@
+# build: per instruction set
 """Questions about the levels of absorbed factors."""
 
 import numpy as np
@@ -21,15 +22,15 @@ cdef enum:
 
 cdef struct Job:
     Py_ssize_t n, levels, ld  # ld is between the workers' tables
-    int factors
+    int factors, workers
     const int32_t** code
     Py_ssize_t* start
     char* used
     const uint8_t* flags
-    const uint8_t* before  # each level's flags in the last round; NULL in the first
+    uint8_t* state  # each level's flags in the last round
     uint8_t* tables
     int32_t* home
-    bint crossed
+    bint pruning, found
     uint32_t cutoff
 
 
@@ -37,10 +38,10 @@ cdef int workers_for(Py_ssize_t rows, int threads) noexcept:
     return max(1, min(threads, rows // (8 * BLOCK)))
 
 
-cdef int run(parallel.Task task, Job* job, int workers) except -1:
+cdef int run(parallel.Task task, Job* job, Py_ssize_t count, int workers) except -1:
     cdef int status
     with nogil:
-        status = parallel.run(task, job, (job.n + BLOCK - 1) // BLOCK, workers)
+        status = parallel.run(task, job, (count + BLOCK - 1) // BLOCK, workers)
     return parallel.check(status)
 
 
@@ -52,8 +53,8 @@ cdef int tally(void* context, int worker, Py_ssize_t block) noexcept nogil:
     cdef const uint8_t* before
     cdef uint8_t* table
     cdef uint8_t old
-    for f in range(job.factors if job.before else 0):
-        code, before = job.code[f], job.before + job.start[f]
+    for f in range(job.factors if job.pruning else 0):
+        code, before = job.code[f], job.state + job.start[f]
         for i in range(first, last):
             job.used[i] &= before[max(code[i], 0)] == SOUND
     for f in range(job.factors):
@@ -62,6 +63,26 @@ cdef int tally(void* context, int worker, Py_ssize_t block) noexcept nogil:
             if job.used[i]:
                 old = table[code[i]]
                 table[code[i]] = old | job.flags[i] | SEEN | (old & SEEN) >> 1
+    return 0
+
+
+cdef int join(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    """Empty the workers' tables into `state`, and look for levels that are not sound."""
+    cdef Job job = (<Job*>context)[0]
+    cdef Py_ssize_t i, w, first = block * BLOCK, count = min(<Py_ssize_t>BLOCK, job.levels - first)
+    cdef uint8_t* state = job.state + first
+    cdef uint8_t* table
+    cdef uint8_t unsound = False
+    memset(state, 0, count)
+    for w in range(job.workers):
+        table = job.tables + w * job.ld + first
+        for i in range(count):
+            state[i] |= table[i] | (state[i] & table[i] & SEEN) >> 1
+        memset(table, 0, count)
+    for i in range(count):
+        unsound |= (state[i] != 0) & (state[i] != SOUND)
+    if unsound:
+        (<Job*>context).found = True
     return 0
 
 
@@ -105,12 +126,9 @@ def prune(list codes, sizes, used, flags, int threads):
     """
     cdef list memory = []
     cdef Job job
-    cdef Py_ssize_t i, w, rounds = 0
+    cdef Py_ssize_t i, rounds = 0
     cdef int workers = workers_for(len(used), threads)
-    cdef uint8_t* joined
-    cdef const uint8_t* other
-    cdef uint8_t unsound = True
-    job.n, job.levels, job.factors, job.before = len(used), sum(sizes), len(codes), NULL
+    job.n, job.levels, job.factors = len(used), sum(sizes), len(codes)
     job.used, job.flags = <char*>address(used), <const uint8_t*>address(flags)
     job.code = <const int32_t**>allocate(memory, 8 * job.factors)
     job.start = <Py_ssize_t*>allocate(memory, 8 * job.factors)
@@ -119,21 +137,14 @@ def prune(list codes, sizes, used, flags, int threads):
     job.ld = job.levels + 64
     job.tables = <uint8_t*>allocate(memory, workers * job.ld)
     state = np.zeros(job.ld, np.uint8)
-    joined = <uint8_t*>address(state)
-    while unsound:
+    job.state, job.workers, job.pruning, job.found = <uint8_t*>address(state), workers, False, True
+    while job.found:
         rounds += 1
         if rounds % 8 == 0:
             peel(&job)
-        run(tally, &job, workers)
-        memset(joined, 0, job.ld)
-        for w in range(workers):
-            other = job.tables + w * job.ld
-            for i in range(job.levels):
-                joined[i] |= other[i] | (joined[i] & other[i] & SEEN) >> 1
-        memset(job.tables, 0, workers * job.ld)
-        unsound, job.before = False, joined
-        for i in range(job.levels):
-            unsound |= (joined[i] != 0) & (joined[i] != SOUND)
+        run(tally, &job, job.n, workers)
+        job.pruning, job.found = True, False
+        run(join, &job, job.levels, workers_for(job.levels * workers // 8, workers))
     return state[: job.levels] != 0
 
 
@@ -143,13 +154,13 @@ cdef int find_homes(void* context, int worker, Py_ssize_t block) noexcept nogil:
     cdef const int32_t* group = job.code[1]
     cdef int32_t home
     cdef Py_ssize_t i
-    for i in range(block * BLOCK, 0 if job.crossed else min((block + 1) * BLOCK, job.n)):
+    for i in range(block * BLOCK, 0 if job.found else min((block + 1) * BLOCK, job.n)):
         if job.used[i]:
             home = job.home[level[i]]
             if home == 0:
                 job.home[level[i]] = group[i] + 1
             elif home != group[i] + 1:
-                job.crossed = True
+                job.found = True
                 break
     return 0
 
@@ -161,12 +172,12 @@ def nested(inner, Py_ssize_t levels, outer, used, int threads):
     cdef const int32_t* code[2]
     cdef int workers = workers_for(len(used), threads)
     code[0], code[1] = <const int32_t*>address(inner), <const int32_t*>address(outer)
-    job.n, job.code, job.used, job.crossed = len(used), code, <char*>address(used), False
+    job.n, job.code, job.used, job.found = len(used), code, <char*>address(used), False
     job.home = <int32_t*>allocate(memory, 4 * levels)
-    run(find_homes, &job, workers)
-    if workers > 1 and not job.crossed:  # two workers may have claimed a level at once
-        run(find_homes, &job, workers)
-    return not job.crossed
+    run(find_homes, &job, job.n, workers)
+    if workers > 1 and not job.found:  # two workers may have claimed a level at once
+        run(find_homes, &job, job.n, workers)
+    return not job.found
 
 
 cdef int draw_block(void* context, int worker, Py_ssize_t block) noexcept nogil:
@@ -174,7 +185,7 @@ cdef int draw_block(void* context, int worker, Py_ssize_t block) noexcept nogil:
     cdef const int32_t* code = job.code[0]
     cdef Py_ssize_t i
     for i in range(block * BLOCK, min((block + 1) * BLOCK, job.n)):
-        if job.before[max(code[i], 0)] and <uint32_t>(i * 0xB504F333U) <= job.cutoff:
+        if job.state[max(code[i], 0)] and <uint32_t>(i * 0xB504F333U) <= job.cutoff:
             job.tables[i] = job.used[i]
     return 0
 
@@ -185,7 +196,7 @@ def draw(codes, chosen, double chance, used, int threads):
     cdef const int32_t* code = <const int32_t*>address(codes)
     drawn = np.zeros(len(used), bool)
     job.n, job.code, job.used = len(used), &code, <char*>address(used)
-    job.before, job.tables = <const uint8_t*>address(chosen), <uint8_t*>address(drawn)
+    job.state, job.tables = <uint8_t*>address(chosen), <uint8_t*>address(drawn)
     job.cutoff = <uint32_t>(chance * 4294967295.0)
-    run(draw_block, &job, workers_for(job.n, threads))
+    run(draw_block, &job, job.n, workers_for(job.n, threads))
     return drawn

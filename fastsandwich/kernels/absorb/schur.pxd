@@ -19,12 +19,16 @@ cdef struct Job:
 
 cdef class Schur:
     cdef Job job
+    cdef Job matrix  # S itself, with a row in place of each group, if it has been assembled
     cdef list memory
+    cdef tuple rows, assembled  # the arrays behind the two jobs
+    cdef Py_ssize_t patience  # products that take as long as assembling S; 0 for never
     cdef Py_ssize_t groups, levels  # of the first factor, and of the others together
-    cdef Py_ssize_t count  # of blocks
+    cdef Py_ssize_t count, matrix_count  # of blocks; the second is 0 without a matrix
     cdef int workers
     cdef const int32_t* slot
 
+    cdef int assemble(self) except -1
     cdef int weigh(self) noexcept nogil
     cdef int times(self, const double* v, double* right) noexcept nogil
     cdef void collect(self, Py_ssize_t first, Py_ssize_t last, double* out) noexcept nogil

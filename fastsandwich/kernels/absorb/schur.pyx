@@ -3,11 +3,13 @@
 
 With D = [D1, D2] the dummies and W the working weights, the Schur complement is
 S = D2'W D2 - D2'W D1 inverse(D1'W D1) D1'W D2. The rows are sorted into the first factor's groups,
-so a product with S reads only codes and weights, for every column at once.
+so a product with S reads only codes and weights, for every column at once. If few groups
+connect the levels, so that many products are needed, S has few entries and is assembled instead.
 """
 
 import numpy as np
 
+from fastsandwich.kernels.absorb.assembly import sparse_complement
 from fastsandwich.kernels.absorb.grouping import sort_by_first
 
 from libc.stdint cimport int32_t
@@ -15,7 +17,7 @@ from libc.string cimport memcpy, memset
 
 from fastsandwich.kernels.absorb.effects cimport Effects
 from fastsandwich.kernels.base cimport parallel
-from fastsandwich.kernels.base.buffers cimport address, doubles
+from fastsandwich.kernels.base.buffers cimport address, doubles, view
 from fastsandwich.kernels.base.linalg cimport axpy
 from fastsandwich.kernels.base.simd cimport prefetch, quad
 
@@ -97,6 +99,35 @@ cdef int multiply_block(void* context, int worker, Py_ssize_t block) noexcept no
     return 0
 
 
+cdef inline void matrix_quads(Job* job, Py_ssize_t row, Py_ssize_t column, int span) noexcept nogil:
+    cdef quad[2] total
+    cdef Py_ssize_t i
+    cdef int c
+    memset(total, 0, sizeof(total))
+    for i in range(job.start[row], job.start[row + 1]):
+        for c in range(span):
+            total[c] += job.weight[i] * level_sum(job, i, 1, <const quad*>(job.v + column) + c)
+    for c in range(span):
+        (<quad*>(job.out + row * job.width + column))[c] = total[c]
+
+
+cdef int matrix_block(void* context, int worker, Py_ssize_t block) noexcept nogil:
+    cdef Job job = (<Job*>context)[0]
+    cdef Py_ssize_t row, column, two = 2 * sizeof(quad) // 8
+    for row in range(job.blocks[block], job.blocks[block + 1]):
+        for column in range(job.width // two):
+            matrix_quads(&job, row, column * two, 2)
+        if job.width % two:
+            matrix_quads(&job, row, job.width - two // 2, 1)
+    return 0
+
+
+cdef object cut(starts):
+    """Bounds of blocks of whole groups, or rows of the matrix."""
+    last = len(starts) - 1
+    return np.append(starts.searchsorted(np.arange(0, starts[last], BLOCK, np.int32)), last)
+
+
 cdef int weigh_block(void* context, int worker, Py_ssize_t block) noexcept nogil:
     cdef Job job = (<Job*>context)[0]
     cdef double* out = job.out + worker * job.stride
@@ -132,8 +163,8 @@ cdef class Schur:
         rows = len(levels)
         self.groups = effects.start[1]
         self.levels = effects.start[effects.factors] - self.groups
-        blocks = np.append(starts.searchsorted(np.arange(0, rows, BLOCK, np.int32)), self.groups)
-        self.memory, self.count = [starts, levels, slots, blocks], len(blocks) - 1
+        blocks = cut(starts)
+        self.memory, self.count = [slots, blocks], len(blocks) - 1
         self.workers = max(1, min(threads, self.count // 2, max(2, rows // self.levels)))
         self.slot = <const int32_t*>address(slots)
         self.job.width, self.job.stride = effects.width, effects.width * self.levels + 8
@@ -145,21 +176,47 @@ cdef class Schur:
         self.job.weight = doubles(self.memory, rows) if weighted else NULL
         self.job.inverse = doubles(self.memory, self.groups)
         self.job.out = doubles(self.memory, self.workers * self.job.stride)
+        self.rows = starts, levels
+        self.patience = 1 + 160 * self.workers // effects.width if levels.size > 100_000 else 0
+
+    cdef int assemble(self) except -1:
+        """Try to make the products cheaper, until the next `weigh`."""
+        starts, levels = self.rows
+        shape = (len(levels),)
+        weights = view(self.memory, self.job.weight, shape) if self.job.weight else np.ones(shape)
+        inverse = view(self.memory, self.job.inverse, (self.groups,))
+        parts = sparse_complement(starts, levels, weights, inverse, self.levels)
+        if parts is None:
+            self.patience = 0
+            return 0
+        blocks = cut(parts[0])
+        self.matrix, self.assembled, self.matrix_count = self.job, (parts, blocks), len(blocks) - 1
+        self.matrix.start = <const int32_t*>address(parts[0])
+        self.matrix.level = <const int32_t*>address(parts[1])
+        self.matrix.weight = <double*>address(parts[2])
+        self.matrix.blocks = <const Py_ssize_t*>address(blocks)
+        return 0
 
     cdef int weigh(self) noexcept nogil:
         """Take in new weights. Columns 0 and 1 get the diagonals of S and D2'W D2."""
+        self.matrix_count = 0
         return parallel.run(weigh_block, &self.job, self.count, self.workers)
 
     cdef int times(self, const double* v, double* right) noexcept nogil:
-        """S v, plus D2'W D1 inverse(D1'W D1) right unless that is NULL."""
-        self.job.v, self.job.right = v, right
+        """S v, plus D2'W D1 inverse(D1'W D1) right, which is NULL once S is assembled."""
+        self.job.v, self.matrix.v, self.job.right = v, v, right
+        if self.matrix_count:
+            return parallel.run(
+                matrix_block, &self.matrix, self.matrix_count,
+                min(self.workers, 1 + self.matrix_count // 4),
+            )
         return parallel.run(multiply_block, &self.job, self.count, self.workers)
 
     cdef void collect(self, Py_ssize_t first, Py_ssize_t last, double* out) noexcept nogil:
         """Move the result for these levels to the same rows of `out`."""
         cdef Py_ssize_t w, begin = first * self.job.width, size = (last - first) * self.job.width
         memcpy(out + begin, self.job.out + begin, 8 * size)
-        for w in range(self.workers):
+        for w in range(1 if self.matrix_count else self.workers):
             if w:
                 axpy(1, self.job.out + w * self.job.stride + begin, out + begin, size)
             memset(self.job.out + w * self.job.stride + begin, 0, 8 * size)
