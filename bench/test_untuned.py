@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from contestants import Peer
-from regression_peers import tuned_numpy
+from regression_peers import regression_peers, tuned_numpy
 from synthetic import count, design, labels, response, shape
 
 import fastsandwich as fs
@@ -85,14 +85,18 @@ def test_logit(race, scaled, trait):
     )
 
 
-@pytest.mark.parametrize("k", [1, 100, 1000])
-def test_width(race, scaled, k):
-    X = design(scaled(min(ROWS, 5_000_000 // k), 3 * k), k)
-    y = response(X)
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("k", [1, 50, 100, 200, 500, 1000, 2000])
+def test_width(race, scaled, k, family):
+    least = (3 if family == "gaussian" else 12) * k  # a logit with fewer rows may be separated
+    X = design(scaled(min(ROWS, 5_000_000 // k), least), k)
+    problem = X, response(X, family), family, "HC1"
     race(
-        f"least squares, {shape(X)}",
-        lambda: fs.fit(X, y).se,
-        peers={"NumPy": tuned_numpy(X, y, "gaussian", "HC1")},
+        f"{'least squares' if family == 'gaussian' else 'logit'}, {shape(X)}",
+        lambda: fs.fit(*problem[:2], family=family).se,
+        target=3,
+        peers={name: peer for name, peer in regression_peers(*problem).items() if name != "fixest"},
+        baselines={"tuned NumPy": tuned_numpy(*problem)},
     )
 
 

@@ -73,3 +73,15 @@ def test_weighted_least_squares_at_every_width(k, vcov):
         result = fs.fit(design, y, weights=w, vcov=given, threads=3)
         assert_close(result.params[kept], params, 1e-9)
         assert_close(result.cov[np.ix_(kept, kept)], bread @ scores.T @ scores @ bread, 1e-9)
+
+
+@pytest.mark.parametrize("groups", [50, 20_000, 60_000])
+def test_more_threads_than_keep_a_table(groups):
+    rng, n = np.random.default_rng(groups), 120_001
+    X, y, labels = rng.random((n, 6)), rng.poisson(2, n), rng.integers(groups, size=n)
+    result = fs.fit(X, y, family="poisson", vcov=fs.Cluster(labels, kind="CR0"), threads=24)
+    Z = np.column_stack([np.ones(n), X])
+    mean = np.exp(Z @ result.params)
+    sums = np.array([np.bincount(labels, column * (y - mean)) for column in Z.T])
+    bread = np.linalg.inv(Z.T @ (Z * mean[:, None]))
+    assert_close(result.cov, bread @ sums @ sums.T @ bread, 1e-8)

@@ -132,7 +132,7 @@ cdef struct Shared:
 
 
 cdef void take_blocks(Task task, void* context, Py_ssize_t blocks, Shared* shared) noexcept nogil:
-    cdef int worker = omp_get_thread_num()
+    cdef int worker = omp_get_thread_num(), tries = 0, patience = 0
     cdef Py_ssize_t block = take_next(&shared.taken)
     while block < blocks and not shared.stop:
         run_range(task, context, worker, block, block + 1, &shared.stop)
@@ -140,7 +140,9 @@ cdef void take_blocks(Task task, void* context, Py_ssize_t blocks, Shared* share
     if take_next(&shared.finished) + 1 == omp_get_num_threads():
         PyThread_release_lock(shared.busy)
     # Only the caller's thread hears signals, so it must not sleep at OpenMP's barrier.
-    while worker == 0 and not PyThread_acquire_lock_timed(shared.busy, 50000, False):
+    while worker == 0 and not PyThread_acquire_lock_timed(shared.busy, patience, False):
+        tries += 1
+        patience = 50000 if tries > 5000 else 0  # waking takes longer than most waits
         if not shared.stop and interrupted():
             shared.stop = -1
 
