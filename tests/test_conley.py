@@ -104,11 +104,12 @@ def test_only_rows_in_use_can_be_out_of_reach():
         fs.fit(T.X, T.y, weights=T.g < 2, vcov=fs.Conley(T.g, T.h, 400))
 
 
-def test_an_island_within_the_cutoff_is_one_cluster():
+@pytest.mark.parametrize("kernel", ["uniform", "bartlett"])
+def test_an_island_within_the_cutoff_is_one_cluster(kernel):
     rng, island = np.random.default_rng(0), np.arange(200) < 20
     lat, lon = np.where(island, rng.normal(0, 0.01, (2, 200)), rng.uniform(30, 40, (2, 200)))
     x, y = rng.standard_normal((2, 200))
     with pytest.warns(fs.EstimabilityWarning, match="within the cutoff alone identifies x1"):
-        fit = fs.fit(np.column_stack([x, island]), y, vcov=fs.Conley(lat, lon, 100))
+        fit = fs.fit(np.column_stack([x, island]), y, vcov=fs.Conley(lat, lon, 100, kernel))
     assert np.isnan(fit.se).tolist() == [False, False, True]
-    assert np.isfinite(fs.fit(x, y, vcov=fs.Conley(lat, lon, 100)).se).all()
+    assert np.isfinite(fs.fit(x, y, vcov=fs.Conley(lat, lon, 100, kernel)).se).all()

@@ -45,7 +45,7 @@ def _all_within(points: Floats, used: Floats, reach: float, threads: int) -> boo
 
 
 def _blind(scores: Scores, matrix: Floats, by_site: Floats) -> tuple[Floats, str] | None:
-    """The directions along which the sites' scores vary, but cancel exactly in the meat.
+    """The directions along which the sites' scores vary, but cancel in the uniform kernel's meat.
 
     Sites that reach each other and no others are one cluster, and may alone identify a direction.
     """
@@ -114,15 +114,17 @@ class Conley(Estimator):
                 f"every point is within {self.cutoff_km:g} km of every other, which makes them one "
                 "cluster; use a smaller cutoff_km"
             )
-        slope = 1 / angle if self.kernel == "bartlett" else 0
-        matrix = neighbour_products(points, sites.sums, reach, slope, scores.threads)
+        matrix = neighbour_products(points, sites.sums, reach, 0, scores.threads)
+        blind = _blind(scores, matrix, sites.outer)
+        if self.kernel == "bartlett":
+            matrix = neighbour_products(points, sites.sums, reach, 1 / angle, scores.threads)
         return Meat(
             "Conley",
             matrix,
             residual_factor(scores.n, scores),
             "n/(n-k)",
             details={"kernel": self.kernel, "cutoff_km": float(self.cutoff_km)},
-            blind=None if slope else _blind(scores, matrix, sites.outer),
+            blind=blind,
         )
 
     def unseen(self, scores: Scores) -> Sequence[tuple[Labels | None, Floats]]:

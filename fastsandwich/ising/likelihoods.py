@@ -1,7 +1,7 @@
 """The likelihood, its approximation by strips and the pseudo-likelihood, from counts of sites."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -67,10 +67,10 @@ class Lattices:
         their changes from one width to the next are continued as a geometric series.
         """
         k, count = len(params), len(self.sites)
-        moments = cache(lambda height: self.moments(height, params))
+        moments = cache(partial(self.moments, params=params))
 
         def mean(width: int) -> Floats:
-            return by_strips(moments, self.rows, width)[MEANS[:k]]
+            return by_strips(moments, self.rows, width).take(MEANS[:k])
 
         widest = min(max(strip + 2, QUICK_WIDTH[self.periodic]), MAX_WIDTH[self.periodic])
         exact = (self.periodic and k == 1) or min(self.rows, self.cols) <= widest
