@@ -39,20 +39,21 @@ cdef inline int height() noexcept nogil:
     return 4 if LANES == 8 else 3
 
 
-cdef inline quad fold(vec v) noexcept nogil:
-    return (<quad*>&v)[0] + (<quad*>&v)[1] if LANES == 8 else (<quad*>&v)[0]
-
-
 cdef inline unrolled add_totals(const vec* sums, int count, double* out) noexcept nogil:
     """out[j] += the total of sums[j]. Four of them share their shuffles."""
+    cdef vec v
+    cdef quad folded[4]
     cdef quad left, right
     cdef int j
     if LANES < 4 or count < 4:
         for j in range(count):
             out[j] += total(sums[j])
         return
-    left = zip_lanes(fold(sums[0]), fold(sums[1]), 0) + zip_lanes(fold(sums[0]), fold(sums[1]), 1)
-    right = zip_lanes(fold(sums[2]), fold(sums[3]), 0) + zip_lanes(fold(sums[2]), fold(sums[3]), 1)
+    for j in range(4):
+        v = sums[j]
+        folded[j] = (<quad*>&v)[0] + (<quad*>&v)[1] if LANES == 8 else (<quad*>&v)[0]
+    left = zip_lanes(folded[0], folded[1], 0) + zip_lanes(folded[0], folded[1], 1)
+    right = zip_lanes(folded[2], folded[3], 0) + zip_lanes(folded[2], folded[3], 1)
     (<quad*>out)[0] += (
         join((<pair*>&left)[0], (<pair*>&right)[0]) + join((<pair*>&left)[1], (<pair*>&right)[1])
     )

@@ -24,7 +24,7 @@ from fastsandwich.kernels.fitting.visit cimport useful_workers
 
 cdef enum:
     SCALARS = 16  # room for Totals
-    CACHED = 32768  # doubles in a table that stays in the cache
+    CACHED = 32768  # doubles that stay in the cache, or that one thread adds up quickly
 
 
 cdef double* room(list owner, Py_ssize_t count, int worker) except NULL:
@@ -163,7 +163,8 @@ cdef class Sweep:
 
     cdef int run(self) noexcept nogil:
         cdef Py_ssize_t n = self.model.rows.n, span = TILE * self.stride, blocks
-        cdef int worker
+        cdef Py_ssize_t cells = <Py_ssize_t>self.model.size * self.model.size
+        cdef int worker, way, mergers
         cdef bint even
         self.workers = useful_workers(self.model, n // self.stride, self.threads)
         while self.ways and self.want & FINAL and not self.sums[self.workers - 1].tables:
@@ -179,7 +180,10 @@ cdef class Sweep:
         for worker in range(self.workers):
             if not self.sums[worker].cleared:
                 self.clear(worker)
-        if self.workers > 1 and parallel.run(merge_part, <void*>self, self.workers, self.workers):
+        for way in range(self.ways if self.want & FINAL else 0):
+            cells += self.groups[way] * self.model.size
+        mergers = self.workers if cells * self.workers > CACHED else 1
+        if self.workers > 1 and parallel.run(merge_part, <void*>self, self.workers, mergers):
             return -1
         self.finish()
         return 0
