@@ -158,7 +158,7 @@ def _refit(
     frame: Frame, rows: Rows, spec: Family, full: Estimate, frequencies: Floats
 ) -> tuple[Floats, Array]:
     """`Scores.refit`, by the whole fit."""
-    counted = type(rows)(rows.design, rows.vectors | {"freq_weights": frequencies}, rows.length)
+    counted = rows.replace(freq_weights=frequencies)
     with warnings.catch_warnings(action="ignore", category=EstimabilityWarning):
         other = engine.describe(_maximise(frame, counted, spec, Order()), "", full.names, 0)
     return full.change_to(other)

@@ -73,6 +73,25 @@ def test_a_trend_for_each_firm(n):
     assert np.isnan(fit.se).tolist() == [False] * 2 + [True] * 29
 
 
+@pytest.mark.parametrize("n", [1500, 40_000])
+def test_a_direction_that_is_nearly_a_sum_of_lone_ones(n):
+    """Three trends all but add up to their level's effect, and the last spans two clusters."""
+    firm, year, x, y = firms_and_years(n)
+    cluster = np.where(np.arange(n) == np.argmax(firm == 5), 0, firm)
+    X = np.c_[x, np.equal.outer(firm, [3, 4, 5]) * (2000 + year[:, None])]
+    fit = fs.fit(X, y, absorb=firm // 3, vcov=fs.Cluster(cluster))
+    assert np.isnan(fit.se).tolist() == [False, True, True, False]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_dummies_find_a_lone_cluster_in_a_column_far_from_zero(seed):
+    firm, year, x, y = firms_and_years(9000 + seed)
+    dummies = np.c_[np.equal.outer(firm, range(30)), np.equal.outer(year, range(1, 8))]
+    X = np.c_[dummies, x, 0.01 + 0.001 * ((firm != 3) & (year > 3))]
+    fit = fs.fit(X, y, intercept=False, vcov=fs.Cluster(firm))
+    assert np.isnan(fit.se[-2:]).tolist() == [False, True]
+
+
 def sparse_panel(seed, family, n=120):
     """Few rows a level, so that combinations of effects and regressors separate many."""
     rng = np.random.default_rng(seed)

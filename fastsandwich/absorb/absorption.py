@@ -6,7 +6,7 @@ corrects the projection for new weights.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from fastsandwich._types import Array, Floats
 from fastsandwich.data.labels import Labels
 from fastsandwich.kernels.absorb.effects import Effects
 from fastsandwich.kernels.absorb.projection import Projection, Tails
-from fastsandwich.kernels.data.rows import Rows
 from fastsandwich.kernels.families import glm
 from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.kernels.fitting.newton import Newton
@@ -22,12 +21,6 @@ from fastsandwich.kernels.fitting.sweep import Want
 
 PASS = int(Want.SCORE | Want.HESSIAN | Want.FINAL)
 START = int(Want.INITIAL | Want.EXPECTED | Want.SPREAD)
-
-
-def with_vectors(rows: Rows, **vectors: Any) -> Rows:
-    """The same design, with these vectors replaced or, if None, removed."""
-    kept = {name: v for name, v in (rows.vectors | vectors).items() if v is not None}
-    return type(rows)(rows.design, kept, rows.length)
 
 
 def projection_of(model: Model, effects: Effects, used: Array, threads: int) -> Projection:
@@ -48,10 +41,10 @@ class Absorption:
 
     def __init__(self, plain: Model, factors: Sequence[Labels], used: Array, threads: int) -> None:
         self.threads, self.k, self.effects = threads, plain.k, effects_for(factors, plain.k)
-        rows = with_vectors(plain.rows, keep=None if used.all() else used)
+        rows = plain.rows.replace(keep=None if used.all() else used)
         self.plain = Model(rows, plain.family, True)
         Newton(self.plain, 1).begin(False)  # finds a centre
-        self.model = Model(with_vectors(rows, effects=self.effects), plain.family, False)
+        self.model = Model(rows.replace(effects=self.effects), plain.family, False)
         self.model.array("centre")[:] = self.plain.array("centre")
         self.model.typical = self.plain.typical
         self.params = self.model.array("params")

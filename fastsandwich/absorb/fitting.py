@@ -7,7 +7,6 @@ import numpy as np
 
 from fastsandwich import engine
 from fastsandwich._types import Array, Floats
-from fastsandwich.absorb.absorption import with_vectors
 from fastsandwich.absorb.estimated import EstimatedEffects
 from fastsandwich.absorb.factors import Sample
 from fastsandwich.absorb.lone import lone_with_effects
@@ -61,7 +60,7 @@ def maximise(
     free = scores.free
 
     def refit(frequencies: Floats) -> tuple[Floats, Array]:
-        counted = with_vectors(plain.rows, freq_weights=frequencies)
+        counted = plain.rows.replace(freq_weights=frequencies)
         again = Model(counted, plain.family, plain.intercept)
         other = maximise(again, inputs, Order(), columns, y_rule, factors, False).model
         lost = (other.array("mix")[free & ~other.array("free")][:, free] != 0).sum(axis=0) > 0

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from fastsandwich._types import Array, Floats
-from fastsandwich.absorb.absorption import PASS, effects_for, projection_of, with_vectors
+from fastsandwich.absorb.absorption import PASS, effects_for, projection_of
 from fastsandwich.absorb.scores import AbsorbedScores
 from fastsandwich.covariance.identification import alone_by_tags
 from fastsandwich.covariance.scores import Order
@@ -25,7 +25,7 @@ from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.kernels.fitting.sweep import Sweep, Want
 
 LOST = 1e-9  # the share of its information below which a direction is not identified
-ROUGH = 1e-2  # the error allowed in a direction that only guides the search
+CLOSE = 1e-4  # the angle within which two directions are one; no smaller share blanks an error
 PER_LEVEL = 16  # rows that a sample takes from a level of the first factor, if it has more
 
 
@@ -69,7 +69,7 @@ class _Part:
         scores, root, keep = self.search.scores, self.search.root, self.used & ~out
         if not keep.any():
             return np.eye(len(root))
-        model = self.model.over(with_vectors(self.model.rows, keep=keep))
+        model = self.model.over(self.model.rows.replace(keep=keep))
         effects = effects_for(self.factors, model.k)
         projection = projection_of(model, effects, keep, scores.threads)
         effects.table[effects.starts[1] :, model.k] = 0  # no null vector is wanted
@@ -91,10 +91,10 @@ def _outside(directions: Floats, basis: Floats) -> Floats:
     return directions - basis @ (basis.T @ directions)
 
 
-def _extend(basis: Floats, directions: Floats, tolerance: float = 1e-4) -> Floats:
+def _extend(basis: Floats, directions: Floats) -> Floats:
     """An orthonormal basis that also spans these directions of unit length."""
     vectors, lengths, _ = np.linalg.svd(_outside(directions, basis), full_matrices=False)
-    return np.hstack([basis, vectors[:, lengths > tolerance]])
+    return np.hstack([basis, vectors[:, lengths > CLOSE]])
 
 
 class _Search:
@@ -150,12 +150,12 @@ class _Search:
             lone = np.linalg.solve(self.root, lone[1:]).astype(float)
             lone /= np.linalg.norm(lone, axis=0) + 1e-300
             # What the effects absorb can dwarf the rest, and make a column seem to vanish.
-            real = np.linalg.norm(_outside(lone, suspects), axis=0) < ROUGH
-            self.rough = _extend(self.rough, lone[:, real], ROUGH)
+            real = np.linalg.norm(_outside(lone, suspects), axis=0) < CLOSE
+            self.rough = _extend(self.rough, lone[:, real])
 
     def accounts_for(self, lost: Floats) -> bool:
         """Whether these directions are known to be lone. They are kept, being the more accurate."""
-        known = bool(np.linalg.norm(_outside(lost, self.rough)) < ROUGH)
+        known = any(np.linalg.norm(_outside(lost, b)) < CLOSE for b in (self.found, self.rough))
         if known:
             self.found = _extend(self.found, lost)
         return known
@@ -169,7 +169,7 @@ class _Search:
             self.narrow(part, whole, half)
         if not halves and not self.accounts_for(lost):
             lone = lost if part is whole else whole.lost(whole.keys == part.keys[out][0])
-            self.found, self.rough = _extend(self.found, lone), _extend(self.rough, lone, ROUGH)
+            self.found = _extend(self.found, lone)
 
 
 def lone_with_effects(scores: AbsorbedScores, units: Labels | None, meat: Floats) -> Floats | None:

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from fastsandwich._types import Array, Floats
-from fastsandwich.absorb.absorption import Absorption, with_vectors
+from fastsandwich.absorb.absorption import Absorption
 from fastsandwich.absorb.factors import Sample
 from fastsandwich.engine import fail
 from fastsandwich.kernels.families import glm
@@ -68,12 +68,12 @@ def separated_rows(fit: Absorption, sample: Sample, weight: float) -> Array | No
 
 def _predictor(fit: Absorption, sample: Sample) -> Floats:
     """For the whole sample, without the offset."""
-    rows = with_vectors(fit.model.rows, keep=sample.used, **NO_VECTORS)
+    rows = fit.model.rows.replace(keep=sample.used, **NO_VECTORS)
     return observe(fit.model.over(rows), ["eta"], sample.threads)[1][:, 0]
 
 
 def _least_squares(plain: Model, sample: Sample, y: Floats, rows: Array) -> Absorption:
-    squares = Model(with_vectors(plain.rows, y=y, **NO_VECTORS), glm.Gaussian(), False)
+    squares = Model(plain.rows.replace(y=y, **NO_VECTORS), glm.Gaussian(), False)
     fit = Absorption(squares, sample.factors, rows, sample.threads)
     fit.start(False, partial(fail, Status.BAD_INPUT))
     return fit

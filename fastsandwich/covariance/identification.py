@@ -54,5 +54,7 @@ def alone_by_tags(null: Floats, plain: Floats, first: Floats, second: Floats) ->
     first, second = null.T @ first @ null, null.T @ second @ null
     means, vectors = np.linalg.eigh(first)
     variances = np.einsum("ij,ij->j", vectors, second @ vectors) - means**2
-    alone = np.abs(variances) < 1e-10
-    return null @ vectors[:, alone] if alone.any() else None
+    directions = null @ vectors
+    # Where long columns cancel, their rounding stays.
+    alone = variances < 1e-10 + 1e-13 * (plain.diagonal() @ directions**2)
+    return directions[:, alone] if alone.any() else None

@@ -18,7 +18,7 @@ def sparse_complement(
     (rows, others), columns = levels.shape, levels.ravel()
     if levels.size >= 2**31:
         return None
-    values, ends = weights.repeat(others), np.arange(0, levels.size + 1, others, np.int32)
+    values, ends = weights.repeat(others), np.arange(0, levels.size + 1, others, dtype=np.int32)
     cells = sparse.csr_array((values, columns, starts * others), (len(inverse), count), copy=True)
     cells.sum_duplicates()
     sizes = np.diff(cells.indptr)

@@ -98,6 +98,11 @@ cdef class Rows:
         """A view of the rows `order` of the caller's arrays, or of them all for None."""
         return type(self)(self.design, self.vectors, self.length, order)
 
+    def replace(self, **vectors):
+        """All the rows of the same design, with these vectors replaced or, if None, removed."""
+        kept = {name: v for name, v in (self.vectors | vectors).items() if v is not None}
+        return type(self)(self.design, kept, self.length)
+
     cdef void read(self, Column* column, Tile* tile, double shift, double* out) noexcept nogil:
         copy_column(column, tile, self.order != NULL, shift, out)
 
