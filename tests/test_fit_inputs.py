@@ -110,7 +110,7 @@ LABELS = {
     "strings": WORDS,
     "bytes": G.astype("S"),
     "objects": WORDS.astype(object),
-    "1 and '1'": [int(g) if g < 20 else str(g - 20) for g in G],
+    "numbers and text": [int(g) if g < 20 else str(g) for g in G],
     "tuples": pd.Series([divmod(g, 7) for g in G]),
     "datetime64": G.astype("M8[ns]") + np.timedelta64(2**60, "ns"),
     "dates": [datetime.date.fromordinal(700_000 + g) for g in G],

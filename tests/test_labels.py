@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import fastsandwich as fs
 from fastsandwich.data.labels import encode
 from fastsandwich.kernels.data.sorting import sort_rows
 from fastsandwich.kernels.data.strings import Strings
@@ -102,7 +103,7 @@ ONE_PATTERN = {
     "float32": np.array([0.0, np.nan, 1.5, -0.0, 2], "f4"),
     "big-endian": np.array([1, np.nan, 2, 1, 3], ">f8"),
     "masked": np.ma.array(np.array([200, 9, 1, 200, 255], "u1"), mask=[0, 1, 0, 0, 0]),
-    "mixed objects": np.array([1, float("nan"), "1", 1.0, "a"], object),
+    "mixed objects": np.array([1, float("nan"), "2", 1.0, "a"], object),
     "subclassed text": np.array(["a", pd.NA, "b", np.str_("a"), "c"], object),
     "list": BIG,
     "nullable": pd.Series(BIG, dtype="Int64"),
@@ -129,6 +130,11 @@ def test_equal_labels_share_a_code_and_missing_ones_have_none(kind):
     assert labels.incomplete and len(set(labels.levels.tolist())) == 3
     if "zoned" in kind:
         assert labels.levels[a] == ZONED[0] and labels.levels[a].day == 28
+
+
+def test_a_number_beside_its_text():
+    with pytest.warns(fs.FastSandwichWarning, match="number 12 and the text '12'"):
+        assert encode("g", [12, "a", "12"]).count == 3
 
 
 def test_a_few_of_many_categories_keep_their_order():

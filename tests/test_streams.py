@@ -343,6 +343,11 @@ def test_text_files_as_people_save_them(saved, threads, tmp_path):
     assert_same(fs.fit("y ~ x + region", path, threads=threads, **options), expected)
 
 
+def test_a_dot_does_not_stand_for_row_numbers(tmp_path):
+    DATA[["y", "x"]].to_csv(tmp_path / "t.csv")
+    assert fs.fit("y ~ .", tmp_path / "t.csv").names == ["Intercept", "x"]
+
+
 def test_an_empty_row_is_not_an_incomplete_one(tmp_path):
     (path := tmp_path / "t.csv").write_text(CLEAN + ",,east,\n,,,\n")
     with pytest.warns(fs.DroppedRowsWarning, match="1 of 3,001"):

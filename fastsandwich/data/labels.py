@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Number
+from numbers import Integral, Number
 from typing import Any
 
 import numpy as np
 
 from fastsandwich._types import Array
 from fastsandwich.data.arrays import library, unwrapped
-from fastsandwich.errors import InputError
+from fastsandwich.errors import InputError, warn
 from fastsandwich.kernels.data.hashing import code_keys, code_objects
 from fastsandwich.kernels.data.labels import code_range, renumber
 from fastsandwich.kernels.data.strings import Strings
@@ -74,6 +74,17 @@ def _is_missing(value: Any) -> bool:
     return not (isinstance(same, bool | np.bool_) and same)
 
 
+def _warn_of_twins(levels: Array) -> None:
+    """pandas leaves such a column when it types a large file piece by piece."""
+    words = {level for level in levels if type(level) is str}
+    twins = (level for level in levels if isinstance(level, Integral) and str(level) in words)
+    if (twin := next(twins, None)) is not None:
+        warn(
+            f"the number {twin} and the text '{twin}' count as two labels; if they are one, give "
+            "the column one type"
+        )
+
+
 def _from_objects(values: Array, threads: int) -> Labels:
     """Text is coded on every thread; anything else needs Python's own equality."""
     if str in map(type, values[:: len(values) // 64 + 1]) and (
@@ -84,7 +95,9 @@ def _from_objects(values: Array, threads: int) -> Labels:
             return Labels(codes, values[first]).without(others, threads)
     codes, first = code_objects(values.tolist(), threads)
     labels = Labels(codes, levels := values[first])
-    if {*map(type, levels)} <= {str, int}:
+    if str in (types := set(map(type, levels))) and len(types) > 1:
+        _warn_of_twins(levels)
+    if types <= {str, int}:
         return labels
     return labels.without(np.fromiter(map(_is_missing, levels), bool), threads)
 

@@ -106,7 +106,8 @@ class DelimitedText(LocalSource):
 
     def __init__(self, paths: list[str], threads: int, progress: bool) -> None:
         super().__init__(threads, progress)
-        self.paths, self.names = paths, DelimitedFile(paths[0]).names
+        self.paths = paths
+        self.names = [name for name in DelimitedFile(paths[0]).names if name]  # not row numbers
         self.types: dict[str, Any] = {}
         self.copy: list[tuple[Any, int, int, str]] = []  # a batch or its path, and as for `Part`
         self._every_column = False  # must be read, to tell empty rows from incomplete ones

@@ -173,7 +173,7 @@ cdef int compare(void* context, int worker, Py_ssize_t block) noexcept nogil:
             prefetch(job.levels + codes[i + 2 * AHEAD])
             level = job.levels[codes[i + AHEAD]]
             prefetch(level.data)
-            prefetch(level.data + (level.shape >> 2) - 1)
+            prefetch(<void*>(<size_t>level.data + (level.shape >> 2) - 1))
         level, size = job.levels[codes[i]], items[i].shape >> 2
         if level.shape != items[i].shape:
             differ = 1
