@@ -235,6 +235,13 @@ def test_units_whose_squares_cannot_be_held_are_refused(x, y, w, family):
         fs.fit(T.x * x, T.c * y, weights=T.w * w, family=family)
 
 
+@pytest.mark.parametrize(("x", "w"), [(1e-130, 1e-70), (1e130, 1e70)])
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "multinomial"])
+def test_a_column_whose_weighted_squares_cannot_be_held_is_refused(x, w, family):
+    with pytest.raises(fs.InputError, match="rescale"):
+        fs.fit(T.x * x, T.c % 3, weights=T.w * w, family=family)
+
+
 @pytest.mark.parametrize("options", [LOGIT, POISSON], ids=str)
 def test_rare_levels_do_not_spoil_the_start_from_a_subsample(options):
     rng = np.random.default_rng(0)

@@ -37,7 +37,7 @@ class Family:
     name: ClassVar[str]
     links: ClassVar[dict[str, Callable[[], Kernel]]]  # the default first
     y_rule: ClassVar[str] = "be finite"
-    variance_power: ClassVar[float] = 0  # of the mean, if the variance is a power
+    variance_power: ClassVar[float]  # of the mean; any other variance needs `variance_slopes`
     exact_df: ClassVar[bool] = False  # tests use n - k degrees of freedom, not the normal
     # The kernel that takes over where `at_limit` holds, and what the user is then told.
     limit: ClassVar[type[Kernel] | None] = None

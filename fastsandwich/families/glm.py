@@ -12,6 +12,7 @@ from fastsandwich.kernels.families import binomial, glm
 
 class Gaussian(Family):
     name = "gaussian"
+    variance_power = 0
     links = {"identity": glm.Gaussian, "log": glm.GaussianLog}
     exact_df = True
 

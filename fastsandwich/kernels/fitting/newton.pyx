@@ -111,7 +111,10 @@ cdef class Newton:
         if sums.totals.invalid:
             return BAD_INPUT
         for j in range(self.model.k if want & Want.SPREAD and not self.ranked else 0):
-            if sums.spread[j] > 1e140 or 0 < sums.spread[j] < 1e-140:  # squares must exist
+            if sums.spread[j] and not (  # squares must exist, or the column would seem collinear
+                1e-140 <= sums.spread[j] <= 1e140
+                and 1e-300 < sums.totals.weight * sums.spread[j] ** 2 < 1e300
+            ):
                 return BAD_INPUT
         if want & Want.GRAM:
             return self.settle_rank()
@@ -267,7 +270,8 @@ cdef class Newton:
 
     cdef Status proceed(self, bint ill, double previous_reach) noexcept nogil:
         """Take the step, unless it is so like the last that it may point along a separation."""
-        if self.iterations >= MAX_ITERATIONS:
+        # Positive means are a wall, along which a concave fit may have to creep to its maximum.
+        if self.iterations >= MAX_ITERATIONS * (10 if self.starts.positive() else 1):
             return NOT_CONVERGED
         self.rebased = ill
         if ill:
