@@ -193,8 +193,8 @@ class _Line:
             return 20 if probe.exponent < 0 else 0
         if signal < 1e-11 * self.point.size[column]:
             return 20 // order
-        if not error < _UNCONVINCING:
-            return -6
+        if not error < _UNCONVINCING:  # a step that is too long makes large differences
+            return 4 if signal < 1e-7 * self.point.size[column] and probe is best else -6
         excess = math.log2(max(error / _TOLERANCE, 1))
         worsened = probe.exponent > best.exponent and best.signal[column] > 0
         if worsened or error < 0.1 * probe.rough_error[column]:  # truncation, of order h**4

@@ -118,6 +118,37 @@ def test_an_estimate_that_does_not_exist_is_never_returned(model, fault):
         (fs.mle if model == "loglik" else fs.m_estimate)(getattr(m, model), np.zeros(4))
 
 
+@pytest.mark.parametrize("given", ["hessian", "jacobian"])
+def test_a_supplied_matrix_that_has_lost_its_digits_is_not_used(given):
+    m = Logit(200)
+    m.X[:, 3] += 1e7
+    fit = (
+        fs.mle(m.loglik, np.zeros(4), score=m.score, hessian=m.hessian)
+        if given == "hessian"
+        else fs.m_estimate(m.score, np.zeros(4), jacobian=m.hessian)
+    )
+    assert_allclose(fit.se, fs.fit(m.X[:, 1:], m.y, family="binomial").se, rtol=1e-5)
+
+
+@pytest.mark.parametrize("model", ["loglik", "score"])
+@pytest.mark.parametrize("fault", ["separated", "collinear"])
+def test_a_refit_that_loses_a_coefficient_keeps_the_others(model, fault):
+    m, groups = Logit(200), np.arange(200) % 10
+    # Without group 0, the rare column is all zero, or picks out only failures.
+    rare = (groups == 0) | (groups == 1) & (m.y == 0) & (fault == "separated")
+    m.X[:, 3] = rare & (np.arange(200) < 120)
+    own = (fs.mle if model == "loglik" else fs.m_estimate)(getattr(m, model), np.zeros(4))
+    built_in = fs.fit(m.X[:, 1:], m.y, family="binomial")
+    for vcov in fs.Jackknife(groups), fs.Bootstrap(groups, draws=12, seed=0):
+        with pytest.warns(fs.EstimabilityWarning, match="theta3"):
+            se = own.with_vcov(vcov).se
+        with pytest.warns(fs.EstimabilityWarning):
+            expected = built_in.with_vcov(vcov).se
+        assert_allclose(se[:3], expected[:3], rtol=1e-5)
+        if fault == "separated":
+            assert_allclose(se, expected, rtol=1e-5)
+
+
 def test_mistakes_are_named():
     m = Logit(200)
     with pytest.raises(fs.InputError, match=r"shape \(n,\); got \(\)"):

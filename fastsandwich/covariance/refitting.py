@@ -148,6 +148,7 @@ class Refitter:
             uncentre = np.eye(model.k)
             uncentre[1:, 0] = -model.array("centre")[1:]
             to_user = self._by_predictor(model.array("mix") @ uncentre)
+            to_user = to_user if self.scores.transform is None else self.scores.transform.T
             user, counts = working @ to_user, kept.sum(axis=0)
             means = (user * kept).sum(axis=0) / np.maximum(counts, 1)
             scaled = (user - means) * kept * np.sqrt((draws - 1) / np.maximum(counts - 1, 1))

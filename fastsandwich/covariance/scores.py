@@ -43,6 +43,7 @@ class Scores(Sums):
     # parameters, perhaps with a mask of the user's free parameters that then have no estimate.
     # A refit that fails returns NaN, or raises ConvergenceError or InputError.
     refit: Callable[[Floats], Floats | tuple[Floats, Array]] | None = None
+    transform: Floats | None = None  # for such a mask: the estimate's, if `model` does not show it
     # Where the user's parameters are not linear in the working ones: from rows of working changes
     # to those whose linear image is the true change in the user's.
     straighten: Callable[[Floats], Floats] | None = None

@@ -76,9 +76,9 @@ class Equations:
         steps, origin = self._per_row(basis), np.zeros(k)
         if self.psi is None:
             bends = derivatives.hessian(
-                lambda d: self.terms(theta + steps @ d), origin, self.weights
-            )
-            return np.asarray(-np.linalg.solve(basis.T, bends) / self.weights.sum())
+                lambda d: self.terms(theta + steps @ (8 * d)), origin, self.weights
+            )  # the first step that it tries is then long enough for a second difference
+            return np.asarray(-np.linalg.solve(basis.T, bends) / (64 * self.weights.sum()))
         if self.length * k > CHEAP and (quick := self._central(theta, basis)) is not None:
             return quick
         along = derivatives.summed_jacobian(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from fastsandwich.covariance import Estimator
 from fastsandwich.covariance.scores import Known, Order, Scores
 from fastsandwich.custom import compiled
 from fastsandwich.custom.equations import Equations, Function
+from fastsandwich.custom.refits import refit
 from fastsandwich.custom.solver import Solver
 from fastsandwich.data.arrays import as_numbers
 from fastsandwich.data.design import read_design, read_rows
@@ -70,7 +71,7 @@ def _solve(
     try:
         solver.solve()
     finally:  # a wrong derivative is the likeliest cause of a failure too
-        equations.check(solver.theta, solver.basis)
+        solver.equations.check(solver.theta, solver.basis)
     basis, k = solver.basis, len(start)
     mixing: Floats
     if solver.maximising:
@@ -84,14 +85,7 @@ def _solve(
     scores = engine.given_scores(weighted, names, inputs, order)
     scores.information, scores.bread = information, np.linalg.inv(information).astype(float)
     scores.known = Known.LIKELIHOOD if solver.maximising else Known.EQUATIONS
-
-    def refit(frequencies: Floats) -> Floats:
-        weights = equations.weights * frequencies[equations.used]
-        again = Solver(replace(equations, weights=weights, jacobian=None), solver.estimate, names)
-        again.solve()
-        return np.asarray(np.linalg.solve(basis, again.estimate - solver.estimate))
-
-    scores.refit = refit
+    scores.refit, scores.transform = partial(refit, solver, mixing), basis
     loglik, dispersion = (mean * solver.loglik, 1.0) if solver.maximising else (math.nan, math.nan)
     estimate = Estimate(
         "", names, solver.estimate, basis, scores.bread, scores.n, loglik, dispersion

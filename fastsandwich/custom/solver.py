@@ -5,6 +5,7 @@ recomputed only when a step fails, and at the end. Everything is measured in a b
 errors, so the parameters' units and correlations do not matter.
 """
 
+from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
@@ -92,11 +93,18 @@ class Solver:
         if not np.isfinite(self.slopes).all():
             self.fail("the derivatives are not finite")
         change = self._rebase()
+        if self.equations.jacobian is not None and self._rounding() > 1e-8:
+            self.equations, self.scaled = replace(self.equations, jacobian=None), False
         # Differences are accurate only along a basis that was about right.
         self.trusted = self.equations.jacobian is not None or (
             self.scaled and np.abs(np.log(np.linalg.svd(change)[1] + 1e-300)).max() < 2
         )
         self.fresh = self.scaled = True
+
+    def _rounding(self) -> float:
+        """What a supplied matrix's last digits do to its inverse: much, for uncentred columns."""
+        given = np.abs(self.slopes @ _invert(self.basis))
+        return 1e-16 * float((np.abs(_invert(self.slopes)) @ given @ np.abs(self.basis)).max())
 
     def step(self, total: Floats) -> Floats:
         if self.maximising and self.fresh:  # the basis whitens the information, made positive

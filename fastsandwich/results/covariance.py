@@ -115,7 +115,10 @@ def _report_refits(
                 f"for {listing(names[mask])}: their {outcome}."
             )
     errors = np.sqrt(np.abs(estimate.present(estimate.bread).diagonal()[undefined]))
-    return notes, estimate.inverse[:, undefined] * errors if undefined.any() else np.empty((0, 0))
+    if not undefined.any():
+        return notes, np.empty((0, 0))
+    inverse = estimate.inverse if estimate.equations is None else np.linalg.inv(estimate.transform)
+    return notes, inverse[:, undefined] * errors
 
 
 def _report_repair(
