@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from contestants import Peer, R
 from scipy import stats
+from scipy.special import polygamma, psi
 
 import fastsandwich as fs
 
@@ -83,6 +84,63 @@ def test_maximum_likelihood(race, scaled, name, size):
         lambda: fs.fit_distribution(x, name, **options).params,
         target=30 if (name, size) == ("weibull", "large") else None,
         peers=peers(name, x),
+    )
+
+
+def sandwich(x, params, scores, information):
+    """What a user would write around SciPy's estimate: params, then HC0 errors."""
+    u, bread = np.array(scores(x, *params)), np.linalg.inv(information(*params)) / len(x)
+    return np.r_[params, np.sqrt(np.diag(bread @ (u @ u.T) @ bread))]
+
+
+def beta_scores(x, a, b):
+    return np.log(x) - (psi(a) - psi(a + b)), np.log1p(-x) - (psi(b) - psi(a + b))
+
+
+def normal_scores(x, mean, sd):
+    z = (x - mean) / sd
+    return z / sd, (z * z - 1) / sd
+
+
+def normal_information(mean, sd):
+    return np.diag([1, 2]) / sd**2
+
+
+SANDWICHES = {
+    "normal": lambda x: sandwich(x, stats.norm.fit(x), normal_scores, normal_information),
+    "lognormal": lambda x: sandwich(np.log(x), lognormal(x), normal_scores, normal_information),
+    "exponential": lambda x: sandwich(
+        x, [1 / stats.expon.fit(x, floc=0)[1]], lambda x, r: [1 / r - x], lambda r: [[r**-2]]
+    ),
+    "poisson": lambda x: sandwich(x, [x.mean()], lambda x, m: [x / m - 1], lambda m: [[1 / m]]),
+    "gamma": lambda x: sandwich(
+        x,
+        stats.gamma.fit(x, floc=0)[::2],
+        lambda x, a, s: [np.log(x) - (np.log(s) + psi(a)), x / s**2 - a / s],
+        lambda a, s: [[polygamma(1, a), 1 / s], [1 / s, a / s**2]],
+    ),
+    "beta": lambda x: sandwich(
+        x,
+        stats.beta.fit(x, floc=0, fscale=1)[:2],
+        beta_scores,
+        lambda a, b: np.diag(polygamma(1, [a, b])) - polygamma(1, a + b),
+    ),
+}
+
+
+@pytest.mark.parametrize("size", ["large", "small"])
+@pytest.mark.parametrize("name", SANDWICHES)
+def test_with_errors(race, scaled, name, size):
+    x = TRUTHS[name](np.random.default_rng(0), scaled(2_000_000) if size == "large" else 1000)
+
+    def ours():
+        result = fs.fit_distribution(x, name, vcov="HC0")
+        return np.concatenate([result.params, result.se])
+
+    race(
+        f"{name} distribution with errors, {len(x):,} values",
+        ours,
+        peers={"scipy and numpy": Peer(lambda: SANDWICHES[name](x), rtol=1e-3)},
     )
 
 

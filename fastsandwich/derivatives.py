@@ -162,8 +162,13 @@ class _Line:
         self.finest = max(math.frexp(finest.max())[1] - 1, -1000)
 
     def derivative(self, order: int) -> Floats:
-        columns = range(self.point.value.shape[1])
-        return np.stack([self.search(order, c).derivative[:, c] for c in columns], axis=1)
+        own = [self.search(order, c) for c in range(self.point.value.shape[1])]
+        # With one step for all, errors cancel where nearly collinear outputs do.
+        enough = [max(10 * probe.error[c], _TOLERANCE) for c, probe in enumerate(own)]
+        for probe in own:
+            if (probe.error <= enough).all():
+                return probe.derivative
+        return np.stack([probe.derivative[:, c] for c, probe in enumerate(own)], axis=1)
 
     def search(self, order: int, column: int) -> _Probe:
         """The probe with the least error in `column`, after bracketing the best step."""

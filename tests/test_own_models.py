@@ -76,6 +76,17 @@ def test_badly_scaled_parameters(given, n):
     assert_allclose(fit.se, built_in.se, rtol=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("given", [False, True])
+def test_large_counts_on_columns_far_from_zero(seed, given):
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=(40, 2))
+    y, X = rng.poisson(np.exp(8 + z @ [0.4, -0.2])), np.c_[np.ones(40), z + 1e5]
+    score = (lambda b: X * (y - np.exp(X @ b))[:, None]) if given else None
+    fit = fs.mle(lambda b: y * (X @ b) - np.exp(X @ b), np.zeros(3), score=score)
+    assert_allclose(fit.se, fs.fit(X[:, 1:], y, family="poisson").se, rtol=1e-6)
+
+
 def test_weights_and_other_covariances():
     m = Logit(200)
     i = np.arange(200)

@@ -19,7 +19,7 @@ from fastsandwich.custom.solver import Solver
 from fastsandwich.data.arrays import as_numbers
 from fastsandwich.data.design import read_design, read_rows
 from fastsandwich.data.inputs import Inputs
-from fastsandwich.errors import InputError
+from fastsandwich.errors import ConvergenceError, InputError
 from fastsandwich.results.estimate import Estimate
 from fastsandwich.results.result import Result, assemble
 
@@ -68,10 +68,13 @@ def _solve(
 ) -> tuple[Scores, Estimate]:
     """The equations' weights average 1, and `mean` is what they were divided by."""
     solver = Solver(equations, start, names)
+    first = solver.equations, solver.basis
     try:
         solver.solve()
-    finally:  # a wrong derivative is the likeliest cause of a failure too
-        solver.equations.check(solver.theta, solver.basis)
+    except ConvergenceError:  # a wrong derivative is the likeliest cause
+        first[0].check(start, first[1])
+        raise
+    solver.equations.check(solver.theta, solver.basis)
     basis, k = solver.basis, len(start)
     mixing: Floats
     if solver.maximising:

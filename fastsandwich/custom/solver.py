@@ -100,6 +100,10 @@ class Solver:
             self.scaled and np.abs(np.log(np.linalg.svd(change)[1] + 1e-300)).max() < 2
         )
         self.fresh = self.scaled = True
+        if self.equations.psi is None and not self.trusted:  # the scores are differences too
+            rows = self.equations.rows(self.theta, self.basis)
+            if np.isfinite(total := self.equations.total(rows)).all():
+                self.rows, self.total = rows, total
 
     def _rounding(self) -> float:
         """What a supplied matrix's last digits do to its inverse: much, for uncentred columns."""
@@ -114,7 +118,8 @@ class Solver:
     def _search(self, step: Floats) -> bool:
         """Move along `step`. Without a likelihood, progress is a shorter next step (Deuflhard)."""
         size = np.linalg.norm(step)
-        for halvings in range(50 if self.fresh and size > 1e-4 else 1):
+        tries = 50 + int(np.log2(1 + min(size, 1e300))) if self.fresh and size > 1e-4 else 1
+        for halvings in range(tries):
             taken = step * 0.5**halvings
             theta = self.theta + self.basis @ taken
             loglik, slack = self._objective(theta)

@@ -59,7 +59,10 @@ class Sample:
 
     def replacing(self, **vectors: Floats) -> "Sample":
         """The same rows, with other values or frequencies."""
-        return Sample(Rows([], self.rows.vectors | vectors, self.rows.length), self.inputs)
+        rows = Rows([], self.rows.vectors | vectors, self.rows.length)
+        if "freq_weights" in vectors:  # gathering rows is quicker than squeezing the others out
+            rows = rows.take(np.flatnonzero(vectors["freq_weights"] > 0))
+        return Sample(rows, self.inputs)
 
     def summarise(
         self, kind: Kind, count: int, base: Family | None = None
