@@ -335,6 +335,17 @@ def test_the_order_of_rows_does_not_matter(name, method):
     assert_allclose([*first.params, *first.se], [*second.params, *second.se], rtol=1e-7)
 
 
+def test_a_far_outlier_with_a_tiny_weight():
+    x, w = np.r_[1e13, sample("normal")], np.r_[1e-11, np.ones(N)]
+    result = fit(x, "logistic", weights=w, vcov="HC0")
+    z = (x - result.params[0]) / result.params[1]
+    t, slope = np.tanh(z / 2), 0.5 / np.cosh(np.minimum(z, 700) / 2) ** 2
+    cross = w @ (t + z * slope)
+    H = [[w @ slope, cross], [cross, w @ (2 * z * t + z * z * slope - 1)]]
+    influence = result.params[1] * np.linalg.solve(H, w * [t, z * t - 1])
+    assert_covariance(result.cov, influence @ influence.T)
+
+
 def test_moments_of_a_model_with_huge_kurtosis():
     x, w = np.array([1.0, 2, 3, 1e9]), np.array([1, 1, 1, 1e-7])
     result = fit(x, "lognormal", method="moments", weights=w, vcov="HC0")

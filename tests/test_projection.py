@@ -186,6 +186,7 @@ def test_the_limit_minimises_the_divergence(name, truth):
         (stats.pareto(3), "gamma", "moments", "lacks a moment"),
         (stats.pareto(3), "weibull", "mle", "lacks a moment"),
         (stats.zipf(2.5), "poisson", "mle", "lacks a moment"),
+        (stats.cauchy(), "logistic", "mle", "lacks a moment"),
         (stats.t(9), "gumbel_r", "mle", "lacks a moment"),
         (stats.norm(50), "gamma", "mle", "outside"),
         (stats.poisson(2), "bernoulli", "mle", "outside"),

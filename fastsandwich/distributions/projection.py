@@ -216,6 +216,8 @@ def _missing(model: Distribution, what: str) -> InputError:
 def _climbed(law: _Law, model: Distribution) -> tuple[Floats, Floats, Floats]:
     if isinstance(model, ScipyFamily):
         chart, eta = numerical.maximise(model, law.sample)[:2]
+        if not np.isfinite(law.expect(lambda x: model.loglik_at(chart, eta[None], x), 1e-6)):
+            raise _missing(model, "the mean of the log-likelihood")
     else:
         chart = model.chart(model.start(law.sample))
         eta = chart.origin.copy()

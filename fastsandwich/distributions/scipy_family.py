@@ -254,7 +254,7 @@ class ScipyFamily(Distribution):
 
     def is_smooth(self, params: Floats, sample: Sample) -> bool:
         """Zoom in on the roughest place of the score in x. Only a jump or a pole keeps its size."""
-        chart, jumps, k = Chart(self, params), [], len(params)
+        chart, jumps, k, floor = Chart(self, params), [], len(params), 0.0
         points = chart.origin + 1e-7 * (np.eye(2 * k, k) - np.eye(2 * k, k, -k))
         with np.errstate(all="ignore"):
             straighten = Interpolant(1, *(scale := self.scale_of(sample))).straighten
@@ -264,8 +264,10 @@ class ScipyFamily(Distribution):
                 x = bend(t, *scale)
                 values = self.loglik_at(chart, points, x)
                 bends = np.abs(np.diff(values[:k] - values[k:], 6)).max(axis=0) / 2e-7
+                # Rounding, which grows with the score's size, keeps its size too.
+                floor = floor or 0.01 + 0.01 * np.abs(values[:k, 45] - values[k:, 45]).max() / 2e-7
                 bends[~np.isfinite(bends)] = 0
                 at = int(bends.argmax())
                 jumps.append(bends[at])
                 t = t[at] + (t[at + 6] - t[at]) * _ZOOM
-        return not jumps[2] > max(0.3 * jumps[0], 1e-2)
+        return not jumps[2] > max(0.3 * jumps[0], floor)

@@ -52,7 +52,9 @@ def differentiate(
             values = loglik(moves * steps, x[rows])
             value = value if attempt else values[0]
             parts = weights @ (values[1:] - values[0]).reshape(len(i), 6, len(rows))
-            size = np.abs(parts) / (steps[i] * steps[j])[:, None, None]
+            # What the values' own rounding explains is no reason for a shorter step.
+            size = np.maximum(np.abs(parts) - 4e-15 * np.abs(values[0]), 0)
+            size /= (steps[i] * steps[j])[:, None, None]
             size[:k, 1::2] += size[:k, ::2] * steps[:, None, None]
             signal = np.sqrt(size[:k, 1] + 1e-3)
             fine, rough = size[:, 3] / (signal[i] * signal[j]), size[:, 5] / (signal[i] * signal[j])
