@@ -335,6 +335,13 @@ def test_the_order_of_rows_does_not_matter(name, method):
     assert_allclose([*first.params, *first.se], [*second.params, *second.se], rtol=1e-7)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_shape_that_sinks_into_rounding_is_no_estimate(seed):
+    x = stats.rayleigh.rvs(size=600, random_state=seed) ** 1.3  # too long a tail for any b > 0
+    with pytest.raises(fs.InputError, match="boundary"):
+        fs.fit_distribution(x, stats.rice, fixed={"loc": 0})
+
+
 def test_a_far_outlier_with_a_tiny_weight():
     x, w = np.r_[1e13, sample("normal")], np.r_[1e-11, np.ones(N)]
     result = fit(x, "logistic", weights=w, vcov="HC0")

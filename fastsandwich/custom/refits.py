@@ -43,7 +43,7 @@ def _without_flat_directions(
     moves, weights = basis @ right[~flat].T, mixing @ left[:, ~flat]
 
     def rows(change: Floats) -> Floats:
-        return equations.rows(reached + moves @ change, basis) @ weights
+        return np.asarray(equations.rows(reached + moves @ change, basis) @ weights)
 
     count, k = len(equations.weights), moves.shape[1]
     reduced = Equations(rows, None, None, equations.weights, slice(None), count)

@@ -118,7 +118,7 @@ class Solver:
     def _search(self, step: Floats) -> bool:
         """Move along `step`. Without a likelihood, progress is a shorter next step (Deuflhard)."""
         size = np.linalg.norm(step)
-        tries = 50 + int(np.log2(1 + min(size, 1e300))) if self.fresh and size > 1e-4 else 1
+        tries = 50 + int(np.log2(1 + min(float(size), 1e300))) if self.fresh and size > 1e-4 else 1
         for halvings in range(tries):
             taken = step * 0.5**halvings
             theta = self.theta + self.basis @ taken

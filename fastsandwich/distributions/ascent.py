@@ -42,7 +42,8 @@ def ascend(
         length = math.sqrt(abs(step @ at.score))
         if length < 30 * family.precision or previous / 2 < length < 1e-6:  # rounding is reached
             # Towards a boundary the likelihood flattens, but the steps stay long.
-            if curvatures[0] < 100 * family.precision or size > 1e-3:
+            least = at.information.diagonal()[chart.logged].min(initial=1)
+            if min(curvatures[0], 10 * least) < 100 * family.precision or size > 1e-3:
                 break
             return eta + step, at, True
         previous, step = length, step / max(1, size / 3)

@@ -29,10 +29,6 @@ class Distribution:
         """How the method's estimate follows from a few means, if it does."""
         raise NotImplementedError
 
-    def start(self, sample: Sample) -> Floats:
-        """Otherwise, parameters near the maximum; an `InputError` if there is none."""
-        raise NotImplementedError
-
     def chart(self, anchor: Floats) -> "Chart":
         return Chart(self, anchor)
 

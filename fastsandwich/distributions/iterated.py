@@ -24,6 +24,10 @@ from fastsandwich.results.estimate import Estimate
 class Iterated(Listed):
     kernel: Callable[[float, float], Family]  # given a chart's centre and spread
 
+    def start(self, sample: Sample) -> Floats:
+        """Parameters near the maximum of the likelihood; an `InputError` if there is none."""
+        raise NotImplementedError
+
     def at_limit(self, params: Floats) -> Array:
         """Which parameters, along the last axis, stand for an infinite one."""
         return np.zeros(params.shape[:-1], bool)

@@ -219,6 +219,7 @@ def _climbed(law: _Law, model: Distribution) -> tuple[Floats, Floats, Floats]:
         if not np.isfinite(law.expect(lambda x: model.loglik_at(chart, eta[None], x), 1e-6)):
             raise _missing(model, "the mean of the log-likelihood")
     else:
+        assert isinstance(model, Iterated)
         chart = model.chart(model.start(law.sample))
         eta = chart.origin.copy()
 
