@@ -164,6 +164,13 @@ def test_levels_far_out_in_the_tails_change_nothing(link):
     assert_allclose(wide.with_vcov("HC0").se, fit.with_vcov("HC0").se, rtol=1e-8)
 
 
+def test_the_effect_of_a_level_with_tiny_responses():
+    firm, _, x, y = firms_and_years(1500)
+    fit = fs.fit(x, y * np.where(firm == 2, 1e-40, 1), family="poisson", absorb=firm)
+    own = y[firm == 2].sum() / np.exp(fit.params[0] * x[firm == 2]).sum()
+    assert_allclose(fit.effects["factor0"].values[2], np.log(1e-40 * own), rtol=1e-10)
+
+
 @pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
 def test_a_long_chain_of_singletons_is_dropped(order):
     firm, year, x, y = firms_and_years(1500)

@@ -73,14 +73,14 @@ def _iterate(fit: Absorption, sample: Sample, bad_input: Callable[[], NoReturn])
     size, forcing, scoring, stalls = math.inf, 0 if family.linear else 1e-2, True, 0
     # The dispersion is the unit of the log-likelihood. It vanishes in a complete separation.
     least = 1e-2 * sweep.totals["squares"] / abs(sweep.hessian[0, 0])
-    for iteration in range(200):
+    for _ in range(200):
         totals, weight = sweep.totals, abs(sweep.hessian[0, 0])
         tails = _tails(family, scoring)
         score, information, gain = fit.reproject(forcing, tails)
         step = fit.coefficient_step(score, information)
         dispersion, gain = totals["squares"] / weight, gain + float(step @ score)
         # An effect whose rows are all far out in the tails crawls, and changes nothing else.
-        crawling = stalls > 1 and gain < (1e-12 if iteration > 40 else 1e-18) * dispersion
+        crawling = stalls > (20 if tails == Tails.BINOMIAL else 50) and gain < 1e-12 * dispersion
         reach = np.abs(step * sweep.spread).max() + (0 if crawling else fit.projection.reach)
         # As in the plain fit, but never finer than the rounding of the predictor allows.
         residual = math.sqrt(dispersion * totals["count"] / weight)

@@ -26,20 +26,24 @@ cdef enum:
     AHEAD = 24  # levels to prefetch
 
 
-cdef inline quad level_sum(Job* job, Py_ssize_t i, int others, const quad* v) noexcept nogil:
-    cdef const int32_t* level = job.level + i * others
-    cdef quad result = (<const quad*>(<const double*>v + level[0] * job.width))[0]
-    cdef int f
+cdef inline void level_sum(
+    Job* job, Py_ssize_t i, Py_ssize_t column, int span, int others, quad* out
+) noexcept nogil:
+    """Slot i's entries of D2 v, in `span` quads of columns."""
+    cdef const quad* row = <const quad*>(job.v + job.level[i * others] * job.width + column)
+    cdef int f, c
+    for c in range(span):
+        out[c] = row[c]
     for f in range(1, others):
-        result += (<const quad*>(<const double*>v + level[f] * job.width))[0]
-    return result
+        row = <const quad*>(job.v + job.level[i * others + f] * job.width + column)
+        for c in range(span):
+            out[c] += row[c]
 
 
 cdef inline void multiply_quads(
     Job* job, Py_ssize_t g, Py_ssize_t column, int span, int others, bint back
 ) noexcept nogil:
     """One group's part in `span` quads of columns: add to `out` or, going `back`, solve for it."""
-    cdef const quad* v = <const quad*>(job.v + column)
     cdef const double* weight = job.weight
     cdef Py_ssize_t i, f, level, begin = job.start[g], end = job.start[g + 1]
     cdef quad* out
@@ -56,16 +60,18 @@ cdef inline void multiply_quads(
             prefetch(job.v + level * job.width + column)
             if not back:
                 prefetch(job.out + level * job.width + column)
+        level_sum(job, i, column, span, others, value)
         for c in range(span):
-            mean[c] += w * level_sum(job, i, others, v + c)
+            mean[c] += w * value[c]
     for c in range(span):
         mean[c] *= job.inverse[g]
         if back:
             (<quad*>(job.out + column))[c] = -mean[c]
     for i in range(begin, begin if back else end):
         w = weight[i] if weight else 1.0
+        level_sum(job, i, column, span, others, value)
         for c in range(span):
-            value[c] = w * (level_sum(job, i, others, v + c) - mean[c])
+            value[c] = w * (value[c] - mean[c])
         for f in range(others):
             out = <quad*>(job.out + job.level[i * others + f] * job.width + column)
             for c in range(span):
@@ -86,6 +92,8 @@ cdef inline void multiply_group(Job* job, Py_ssize_t g, bint back) noexcept nogi
         multiply_columns(job, g, 1, back)
     elif job.others == 2:
         multiply_columns(job, g, 2, back)
+    elif job.others == 3:
+        multiply_columns(job, g, 3, back)
     else:
         multiply_columns(job, g, job.others, back)
 
@@ -100,13 +108,14 @@ cdef int multiply_block(void* context, int worker, Py_ssize_t block) noexcept no
 
 
 cdef inline void matrix_quads(Job* job, Py_ssize_t row, Py_ssize_t column, int span) noexcept nogil:
-    cdef quad[2] total
+    cdef quad[2] total, value
     cdef Py_ssize_t i
     cdef int c
     memset(total, 0, sizeof(total))
     for i in range(job.start[row], job.start[row + 1]):
+        level_sum(job, i, column, span, 1, value)
         for c in range(span):
-            total[c] += job.weight[i] * level_sum(job, i, 1, <const quad*>(job.v + column) + c)
+            total[c] += job.weight[i] * value[c]
     for c in range(span):
         (<quad*>(job.out + row * job.width + column))[c] = total[c]
 
