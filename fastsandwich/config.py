@@ -3,11 +3,10 @@
 import math
 import os
 from functools import cache
-from numbers import Integral
 from pathlib import Path
 
 from fastsandwich import kernels
-from fastsandwich.errors import InputError
+from fastsandwich.arguments import whole
 from fastsandwich.kernels.base import parallel
 
 __version__ = "0.1.0"
@@ -40,13 +39,12 @@ def _container_quota() -> int | None:
 
 def thread_count(threads: int | None = None) -> int:
     """The threads for one call: `threads`, or what OpenMP, affinity and the container allow."""
-    if threads is not None and (not isinstance(threads, Integral) or threads < 1):
-        raise InputError(f"threads must be a positive integer or None; got {threads!r}")
+    threads = None if threads is None else whole("threads", threads, 1)
     # libgomp hangs in a forked child whose parent has used threads.
     if _forked or not parallel.HAS_OPENMP:
         return 1
     if threads is not None:
-        return min(int(threads), 1024)
+        return min(threads, 1024)
     allowed = parallel.max_threads()
     if "OMP_NUM_THREADS" in os.environ:
         return allowed

@@ -8,12 +8,12 @@ The approximation must also get J about right, or the standard errors themselves
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastsandwich._types import Floats
+from fastsandwich.arguments import confidence, positive, reals
 from fastsandwich.errors import InputError
 
 THRESHOLD = 0.29  # keeps the coverage of every 95% interval above 94%
@@ -99,17 +99,6 @@ class Validity:
         return f"{self.table()}\n{self.verdict}"
 
 
-def finite_array(name: str, value: ArrayLike) -> Floats:
-    """`value` as float64, or an error that names the argument."""
-    try:
-        array = np.asarray(value, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be numeric: {error}") from None
-    if not np.isfinite(array).all():
-        raise InputError(f"{name} must be finite")
-    return array
-
-
 def positive_definite(matrix: Floats) -> bool:
     """Whether a symmetric matrix is, by more than rounding, whatever the parameters' units."""
     if not (matrix.diagonal() > 0).all():
@@ -123,7 +112,7 @@ def positive_definite(matrix: Floats) -> bool:
 
 def _inverse_root(name: str, value: ArrayLike, k: int) -> Floats:
     """R with RᵀR equal to the inverse of `value`, which must be symmetric positive definite."""
-    matrix = np.atleast_2d(finite_array(name, value))
+    matrix = np.atleast_2d(reals(name, value))
     if matrix.shape != (k, k):
         raise InputError(f"{name} must have shape ({k}, {k}) like score_error; got {matrix.shape}")
     scale = np.sqrt(np.abs(matrix.diagonal()))
@@ -164,13 +153,10 @@ def validity(
     """
     from statistics import NormalDist
 
-    d = np.atleast_1d(finite_array("score_error", score_error))
+    d = np.atleast_1d(reals("score_error", score_error))
     if d.ndim != 1 or not d.size:
         raise InputError(f"score_error must have one entry a parameter; got shape {d.shape}")
-    if not isinstance(threshold, Real) or not threshold > 0:
-        raise InputError(f"threshold must be a positive number; got {threshold!r}")
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise InputError(f"level must lie between 0 and 1; got {level!r}")
+    threshold, level = positive("threshold", threshold, infinite=True), confidence(level)
     rows = np.eye(d.size) if transform is None else np.atleast_2d(np.asarray(transform, float))
     if rows.shape[1:] != d.shape:
         raise InputError(f"transform must have one column a parameter; got shape {rows.shape}")
@@ -199,8 +185,8 @@ def validity(
         correction=correction,
         coverage=np.array(coverage),
         ratio=ratio,
-        level=float(level),
-        threshold=float(threshold),
+        level=level,
+        threshold=threshold,
         names=tuple(map(str, names)),
         df=d.size,
     )

@@ -190,8 +190,8 @@ def test_result_takes_the_shape_of_beta():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"rows": 0}, "rows must be an integer"),
-        ({"rows": 4.5}, "rows must be an integer"),
+        ({"rows": 0}, "rows must be a whole number"),
+        ({"rows": 4.5}, "rows must be a whole number"),
         ({"cols": 10**6 + 1}, "1,000,000"),
         ({"beta": np.nan}, "beta must be finite"),
         ({"beta": [0.1, np.inf]}, "beta must be finite"),

@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import Any, Self
 
 from fastsandwich._types import Array, Floats
@@ -70,14 +69,6 @@ class Estimator(ABC):
         A direction that one such unit alone identifies has a variance that no sandwich can see.
         """
         return [(None, scores.outer())]
-
-
-def is_number(value: Any) -> bool:
-    """Whether an option is a real number that a float can hold."""
-    try:
-        return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-    except OverflowError:
-        return False
 
 
 def residual_factor(numerator: float, scores: Scores, clusterings: Sequence[Labels] = ()) -> float:

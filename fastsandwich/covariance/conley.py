@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from fastsandwich._types import Floats
-from fastsandwich.covariance.base import Estimator, Meat, is_number, residual_factor
+from fastsandwich.arguments import positive
+from fastsandwich.covariance.base import Estimator, Meat, residual_factor
 from fastsandwich.covariance.cells import argsort
 from fastsandwich.covariance.scores import Order, Scores
 from fastsandwich.covariance.sums import GroupSums
@@ -78,8 +79,7 @@ class Conley(Estimator):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kernel", choose("kernel", self.kernel, ("uniform", "bartlett")))
-        if not (is_number(self.cutoff_km) and self.cutoff_km > 0):
-            raise InputError(f"cutoff_km must be a positive number; got {self.cutoff_km!r}")
+        positive("cutoff_km", self.cutoff_km)
 
     def bind(self, inputs: Inputs) -> Self:
         lat, lon = _degrees(inputs, "lat", self.lat, 90), _degrees(inputs, "lon", self.lon, 360)

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastsandwich.arguments import positive, whole
 from fastsandwich.covariance.bandwidth import RULES, choose_bandwidth
-from fastsandwich.covariance.base import Estimator, Meat, is_number, residual_factor
+from fastsandwich.covariance.base import Estimator, Meat, residual_factor
 from fastsandwich.covariance.scores import Scores
 from fastsandwich.covariance.series import Series
 from fastsandwich.covariance.windows import KERNELS, TRUNCATED
@@ -17,8 +18,8 @@ from fastsandwich.errors import InputError, choose
 
 
 def check_lags(lags: Any) -> None:
-    if lags is not None and not (is_number(lags) and lags >= 0 and lags == int(lags)):
-        raise InputError(f"lags must be a whole number, 0 or more; got {lags!r}")
+    if lags is not None:
+        whole("lags", lags, 0)
 
 
 def refuse_frequencies(name: str, scores: Scores) -> None:
@@ -66,10 +67,8 @@ class HAC(Estimator):
                 raise InputError(
                     f"the {self.kernel} kernel has no 'newey_west' bandwidth; use 'auto'"
                 )
-        elif self.bandwidth is not None and not (is_number(self.bandwidth) and self.bandwidth > 0):
-            raise InputError(
-                f"bandwidth must be a positive number or a rule; got {self.bandwidth!r}"
-            )
+        elif self.bandwidth is not None:
+            positive("bandwidth, unless a rule,", self.bandwidth)
         if not isinstance(self.prewhite, Real | np.bool_) or self.prewhite not in (False, True):
             raise InputError(f"prewhite must be True or False; got {self.prewhite!r}")
 

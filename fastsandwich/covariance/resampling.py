@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
 from fastsandwich._types import Floats
+from fastsandwich.arguments import generator, whole
 from fastsandwich.covariance.base import Estimator, Meat, Refitted
 from fastsandwich.covariance.cluster import Cluster
 from fastsandwich.covariance.independent import HC
@@ -59,27 +59,19 @@ class Bootstrap(Resampling):
     seed: Any = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.draws, Integral) or not 2 <= self.draws <= MOST_DRAWS:
-            raise InputError(
-                f"draws must be an integer from 2 to {MOST_DRAWS:,}; got {self.draws!r}"
-            )
-        try:
-            np.random.default_rng(self.seed)
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"seed must be an integer, 0 or more, or a NumPy generator; got {self.seed!r}"
-            ) from error
+        object.__setattr__(self, "draws", whole("draws", self.draws, 2, MOST_DRAWS))
+        generator(self.seed)
 
     def _counts(self, refitter: Refitter) -> Iterator[Floats]:
-        generator, copies = np.random.default_rng(self.seed), refitter.copies
+        rng, copies = generator(self.seed), refitter.copies
         for start in range(0, self.draws, refitter.batch):
             count = min(refitter.batch, self.draws - start)
             if copies is None:
-                keys = generator.integers(2**64, size=count, dtype=np.uint64)
+                keys = rng.integers(2**64, size=count, dtype=np.uint64)
                 yield draw_counts(keys, refitter.units, refitter.scores.threads)
             else:
                 shares = copies / copies.sum()
-                yield generator.multinomial(refitter.size, shares, count).astype(float)
+                yield rng.multinomial(refitter.size, shares, count).astype(float)
 
     def meat(self, scores: Scores) -> Meat:
         refitter = Refitter("Bootstrap", scores, self.labels)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastsandwich import engine
 from fastsandwich._types import Array, Floats
+from fastsandwich.arguments import whole
 from fastsandwich.config import thread_count
 from fastsandwich.covariance import Estimator, resolve
 from fastsandwich.covariance.base import Meat
@@ -17,7 +18,7 @@ from fastsandwich.covariance.scores import Order, Scores
 from fastsandwich.data.arrays import as_numbers
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.errors import ApproximationWarning, ConvergenceError, InputError, choose, warn
-from fastsandwich.ising.lattice import edge_count, is_periodic, whole
+from fastsandwich.ising.lattice import edge_count, is_periodic, side
 from fastsandwich.ising.likelihoods import Lattices, Point
 from fastsandwich.kernels.ising import neighbourhoods
 from fastsandwich.results.estimate import Estimate
@@ -139,8 +140,8 @@ def _read(spins: ArrayLike) -> Array:
         raise InputError(
             f"spins must have shape (rows, cols) or (lattices, rows, cols); got {array.shape}"
         )
-    for side in array.shape[-2:]:
-        whole("each side of spins", side)
+    for length in array.shape[-2:]:
+        side("each side of spins", length)
     up = np.not_equal(array, 0) if array.dtype == bool else np.equal(array, 1)
     downs = array.size - np.count_nonzero(up)
     if not any(np.count_nonzero(array == down) == downs for down in (-1, 0)):

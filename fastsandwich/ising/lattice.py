@@ -1,14 +1,13 @@
 """The lattice's constants, and the checks on the arguments that describe it."""
 
 import math
-import operator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsandwich._types import Floats
-from fastsandwich.errors import InputError, choose
+from fastsandwich.arguments import reals, whole
+from fastsandwich.errors import choose
 
 BETA_C = math.asinh(1) / 2
 """The critical coupling, log(1 + √2)/2."""
@@ -37,32 +36,6 @@ def is_periodic(boundary: str) -> bool:
     return choose("boundary", boundary, ("periodic", "free")) == "periodic"
 
 
-def whole(name: str, value: Any, low: int = 1, high: int = MAX_SIDE) -> int:
-    """`value` as an integer from `low` to `high`."""
-    try:
-        number = operator.index(value)
-    except TypeError:
-        number = low - 1
-    if not low <= number <= high or isinstance(value, bool):
-        raise InputError(f"{name} must be an integer from {low} to {high:,}; got {value!r}")
-    return number
-
-
-def reals(name: str, value: ArrayLike) -> Floats:
-    """`value` as finite doubles."""
-    array = np.asarray(value)
-    if array.dtype.kind not in "iuf":
-        raise InputError(f"{name} must hold real numbers; got {array.dtype}")
-    if not np.isfinite(array).all():
-        raise InputError(f"{name} must be finite")
-    return array.astype(float, copy=False)
-
-
-def real(name: str, value: Any) -> float:
-    """`value` as one finite double."""
-    if type(value) in (int, float, np.float64) and math.isfinite(value):
-        return float(value)
-    array = reals(name, value)
-    if array.ndim:
-        raise InputError(f"{name} must be one number; got shape {array.shape}")
-    return float(array)
+def side(name: str, value: Any, least: int = 1) -> int:
+    """The length of a lattice's side."""
+    return whole(name, value, least, MAX_SIDE)

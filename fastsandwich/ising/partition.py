@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastsandwich._types import Array, Floats
+from fastsandwich.arguments import real, reals, whole
 from fastsandwich.config import thread_count
 from fastsandwich.errors import InputError
-from fastsandwich.ising.lattice import edge_count, is_periodic, real, reals, whole
+from fastsandwich.ising.lattice import edge_count, is_periodic, side
 from fastsandwich.kernels.ising import kaufman, transfer
 
 MAX_WIDTH = {False: 24, True: 16}  # of a transfer matrix, by whether it is periodic
@@ -40,7 +41,7 @@ def log_z(
         strip: k for the reduced-dependence approximation from strips of k and k - 1 rows.
         threads: the most threads to use.
     """
-    rows, cols = whole("rows", rows), whole("cols", cols)
+    rows, cols = side("rows", rows), side("cols", cols)
     field, periodic = real("field", field), is_periodic(boundary)
     derivative = whole("derivative", derivative, 0, 2)
     strip = rows if strip is None else whole("strip", strip, 2, rows)

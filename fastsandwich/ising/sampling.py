@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from fastsandwich._types import Array
+from fastsandwich.arguments import generator, real, whole
 from fastsandwich.config import thread_count
 from fastsandwich.errors import InputError
-from fastsandwich.ising.lattice import BETA_C, decay_rate, is_periodic, real, whole
+from fastsandwich.ising.lattice import BETA_C, decay_rate, is_periodic, side
 from fastsandwich.kernels.ising import swendsen_wang
 
 MAX_SPINS = 10**8
@@ -37,7 +38,7 @@ def sample(
         sweeps: the cluster sweeps from an ordered start. The default reaches equilibrium.
         threads: the most threads to use for a stack. The draws do not depend on it.
     """
-    rows, cols, periodic = whole("rows", rows), whole("cols", cols), is_periodic(boundary)
+    rows, cols, periodic = side("rows", rows), side("cols", cols), is_periodic(boundary)
     beta, field, workers = real("beta", beta), real("field", field), thread_count(threads)
     count = 1 if size is None else whole("size", size, 1, MAX_SPINS)
     if count * rows * cols > MAX_SPINS:
@@ -50,10 +51,7 @@ def sample(
         sweeps += _local_sweeps(rows, cols, beta, field, frustrated) if local else 0
     sweeps = whole("sweeps", sweeps, 1, 10**12)
 
-    try:
-        rng = np.random.default_rng(seed)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"seed must be a non-negative integer or a generator: {error}") from None
+    rng = generator(seed)
     streams = [rng.bit_generator]
     if count > 1:
         kind: Any = type(rng.bit_generator)
@@ -72,15 +70,15 @@ def sample(
     return (spins[0] if size is None else spins).astype(np.int64)
 
 
-def _length(side: int, rate: float) -> float:
+def _length(span: int, rate: float) -> float:
     """The distance over which spins must settle: a few correlation lengths, or the whole side."""
-    return side if rate * side < 4 else max(4 / rate, 1)
+    return span if rate * span < 4 else max(4 / rate, 1)
 
 
-def _cluster_sweeps(side: int, beta: float) -> int:
+def _cluster_sweeps(span: int, beta: float) -> int:
     """At the critical point the start's bias falls by e in about log2(side) sweeps."""
-    length = _length(side, float(decay_rate(beta)))
-    return math.ceil(20 + 2 * math.log2(side) + 2 * math.log2(length) ** 2)
+    length = _length(span, float(decay_rate(beta)))
+    return math.ceil(20 + 2 * math.log2(span) + 2 * math.log2(length) ** 2)
 
 
 def _local_sweeps(rows: int, cols: int, beta: float, field: float, frustrated: bool) -> int:

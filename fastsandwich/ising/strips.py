@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastsandwich._types import Array, Floats
+from fastsandwich.arguments import real, reals, whole
 from fastsandwich.config import thread_count
 from fastsandwich.errors import InputError
-from fastsandwich.ising.lattice import BETA_C, real, reals, whole
+from fastsandwich.ising.lattice import BETA_C, side
 from fastsandwich.ising.partition import log_z
 from fastsandwich.kernels.ising import kaufman
 from fastsandwich.validity import RATIO_LIMIT, THRESHOLD, Validity, validity
@@ -35,7 +36,7 @@ def score_error(m: int, k: ArrayLike, beta: ArrayLike) -> Any:
 
 def check(m: int, k: int, beta: float, lattices: int = 1) -> Validity:
     """Whether strips of k rows give valid inference for beta from that many m × m tori."""
-    m, beta, lattices = whole("m", m, 2), real("beta", beta), _lattice_count(lattices)
+    m, beta, lattices = side("m", m, 2), real("beta", beta), _lattice_count(lattices)
     k = whole("k", k, 2, m)
     information = log_z(m, m, beta, derivative=2, strip=k)
     if not information > 0:
@@ -57,7 +58,7 @@ def min_strip(m: int, beta: float, lattices: int = 1) -> int:
 
     The score error can change sign, so a narrower strip may pass by luck.
     """
-    m, beta, lattices = whole("m", m, 2), real("beta", beta), _lattice_count(lattices)
+    m, beta, lattices = side("m", m, 2), real("beta", beta), _lattice_count(lattices)
     # The corrections' curvature is smooth, but its terms cancel at zero and the critical point.
     margin = 1e-8 / math.sqrt(m)
     strength = BETA_C - margin if abs(abs(beta) - BETA_C) < margin else max(abs(beta), 1e-8)
@@ -82,7 +83,7 @@ def _lattice_count(lattices: int) -> int:
 
 
 def _errors(m: int, k: ArrayLike, beta: ArrayLike) -> Floats:
-    m, heights, betas = whole("m", m, 2), np.asarray(k), reals("beta", beta)
+    m, heights, betas = side("m", m, 2), np.asarray(k), reals("beta", beta)
     if heights.dtype.kind not in "iu" or ((heights < 2) | (heights > m)).any():
         raise InputError(f"k must be an integer from 2 to m = {m}, or an array of them; got {k!r}")
     try:

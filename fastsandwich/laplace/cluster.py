@@ -1,15 +1,13 @@
 """The error of Laplace's approximation for one binomial cluster."""
 
-from numbers import Integral
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastsandwich._types import Floats
+from fastsandwich.arguments import reals, whole
 from fastsandwich.config import thread_count
 from fastsandwich.errors import InputError
 from fastsandwich.kernels.laplace import laplace_error
-from fastsandwich.validity import finite_array
 
 EXACT = -1  # the kernels' order for quadrature; 0 is Laplace's approximation
 MAX_SD = 1000.0  # the quadrature's cost grows with the standard deviation
@@ -19,10 +17,7 @@ MAX_ETA = 1e6
 
 def series_order(name: str, order: object) -> int:
     """Check an order of the series."""
-    top = laplace_error.HIGHEST_ORDER
-    if isinstance(order, bool) or not isinstance(order, Integral) or not 0 <= int(order) <= top:
-        raise InputError(f"{name} must be a whole number from 0 to {top}; got {order!r}")
-    return int(order)
+    return whole(name, order, 0, laplace_error.HIGHEST_ORDER)
 
 
 def _evaluate(
@@ -30,7 +25,7 @@ def _evaluate(
 ) -> Floats:
     """The error and its derivative, stacked on a new first axis."""
     code = EXACT if order is None else series_order("order", order)
-    given = [finite_array(*pair) for pair in (("y", y), ("m", m), ("theta", theta), ("eta", eta))]
+    given = [reals(*pair) for pair in (("y", y), ("m", m), ("theta", theta), ("eta", eta))]
     try:
         shape = np.broadcast(*given).shape
     except ValueError:

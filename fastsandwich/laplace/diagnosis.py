@@ -9,18 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastsandwich._types import Floats
+from fastsandwich.arguments import reals
 from fastsandwich.data.arrays import as_numbers
 from fastsandwich.errors import ConvergenceError, InputError
 from fastsandwich.laplace.cluster import EXACT, MAX_SD
 from fastsandwich.laplace.groups import Point
 from fastsandwich.laplace.problem import Problem
-from fastsandwich.validity import (
-    THRESHOLD,
-    Validity,
-    finite_array,
-    positive_definite,
-    validity,
-)
+from fastsandwich.validity import THRESHOLD, Validity, positive_definite, validity
 
 CHEAPER_ORDERS = (0, 1, 2, 3)  # a higher order costs about as much as the exact likelihood
 
@@ -95,8 +90,8 @@ def _pasted(problem: Problem, coef: ArrayLike, sd: ArrayLike) -> tuple[Floats, P
         raise InputError(
             f"coef must have one value for each of {names}, in that order; got shape {values.shape}"
         )
-    values = finite_array("coef", np.where(absent & np.isnan(values), 0, values))
-    spread = finite_array("sd", sd)
+    values = reals("coef", np.where(absent & np.isnan(values), 0, values))
+    spread = reals("sd", sd)
     if spread.size != 1 or not 0 <= spread.item() <= MAX_SD:
         raise InputError(f"sd must be one standard deviation, from 0 to {MAX_SD:g}; got {sd!r}")
     point = problem.groups.evaluate(problem.working(values, spread.item()), 0)

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastsandwich._types import Array, Floats
+from fastsandwich.arguments import positive
 from fastsandwich.covariance.base import Estimator, Meat, Refitted
 from fastsandwich.covariance.identification import lone_directions
 from fastsandwich.covariance.repair import negative_part
@@ -51,12 +51,6 @@ def model_based(estimate: Estimate) -> Covariance:
     return Covariance(Meat("model", working, direct=True), working, matrix, matrix, degrees)
 
 
-def _positive(name: str, value: Any) -> float:
-    if not isinstance(value, Real) or not float(value) > 0:
-        raise InputError(f"{name} must be a positive number; got {value!r}")
-    return float(value)
-
-
 def _unseen(scores: Scores, estimator: Estimator) -> tuple[Floats | None, str]:
     """The directions that one unit alone identifies, and what that unit is."""
     found, unit = [], ""
@@ -82,12 +76,12 @@ def _adjusted(meat: Meat, adjust: float | Callable[[int], float]) -> Meat:
     """The meat with the caller's factor in place of all of its own."""
     if not callable(adjust):
         plain: Any = sum(term for term, _ in meat.terms) if meat.terms else meat.matrix
-        return replace(meat, matrix=plain, factor=_positive("adjust", adjust), formula="given")
+        return replace(meat, matrix=plain, factor=positive("adjust", adjust), formula="given")
     if "clusters" not in meat.details:
         raise InputError(f"{meat.name} has no clusters, so adjust must be a number")
     if len(meat.terms) <= 1:
         return _adjusted(meat, adjust(min(meat.details["clusters"])))
-    matrix: Any = sum(_positive("adjust(G)", adjust(G)) * term for term, G in meat.terms)
+    matrix: Any = sum(positive("adjust(G)", adjust(G)) * term for term, G in meat.terms)
     return replace(meat, matrix=matrix, factor=1.0, formula="given for each term, then")
 
 
@@ -158,7 +152,7 @@ def covariance(
     if adjust is not None:
         meat = _adjusted(meat, adjust)
     if df is not None:
-        meat = replace(meat, df=_positive("df", df))
+        meat = replace(meat, df=positive("df", df, infinite=True))
     working = meat.matrix if meat.direct else sandwich(bread, meat.matrix, scores.threads)
     working = meat.factor * working
     raw = matrix = estimate.present(working)

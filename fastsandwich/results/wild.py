@@ -10,7 +10,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ import numpy as np
 from fastsandwich._types import Floats
 from fastsandwich.absorb.scores import AbsorbedScores
 from fastsandwich.absorb.wild import effect_terms
+from fastsandwich.arguments import confidence, generator, whole
 from fastsandwich.covariance.cluster import Cluster
 from fastsandwich.covariance.independent import HC
 from fastsandwich.covariance.scores import Scores
@@ -30,7 +30,6 @@ from fastsandwich.results.covariance import Covariance
 from fastsandwich.results.estimate import Estimate
 from fastsandwich.results.inference import departures
 from fastsandwich.results.restrictions import restrictions
-from fastsandwich.results.student import check_level
 
 _WEIGHTS = {
     "rademacher": np.array([1.0, -1.0]),
@@ -191,14 +190,9 @@ def wild_test(
 ) -> WildTest:
     """See `Result.wild_test`."""
     weights = choose("weights", weights, _WEIGHTS)
-    if not isinstance(draws, Integral) or not 1 <= draws <= 10**9:
-        raise InputError(f"draws must be a whole number from 1 to 1e9; got {draws!r}")
-    try:
-        generator = np.random.default_rng(seed)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"seed must be a whole number or a Generator: {error}") from error
+    draws, rng = whole("draws", draws, 1, 10**9), generator(seed)
     if level is not None:
-        check_level(level)
+        confidence(level)
     estimator = _units(estimate, covariance, scores)
     matrix, right = restrictions(name, value, estimate.names)
     if len(matrix) > 1:
@@ -221,7 +215,7 @@ def wild_test(
         plain = meat.name in ("CR0", "CR1", "HC0", "HC1")
         factor = meat.factor if plain else G / (G - 1) * (n - 1) / (n - scores.k)
     patterns = len(points) ** min(G, 64)
-    key = None if patterns <= draws else int(generator.integers(2**64, dtype=np.uint64))
+    key = None if patterns <= draws else int(rng.integers(2**64, dtype=np.uint64))
     draws = min(patterns, int(draws))
     pvalue = partial(_pvalue, points=points, key=key, draws=draws, threads=scores.threads)
     if level is not None:
