@@ -33,8 +33,9 @@ if platform.machine().lower() in ("x86_64", "amd64"):
     avx512 = [*avx2, "-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw"]
     INSTRUCTION_SETS["avx2"] = (avx2, ["/arch:AVX2"])
     INSTRUCTION_SETS["avx512"] = ([*avx512, "-mprefer-vector-width=512"], ["/arch:AVX512"])
+CHOSEN = INSTRUCTION_SETS
 if only := os.environ.get("FASTSANDWICH_BUILD_ISA"):  # a quicker build, for development
-    INSTRUCTION_SETS = {name: INSTRUCTION_SETS[name] for name in only.split(",")}
+    CHOSEN = {name: INSTRUCTION_SETS[name] for name in only.split(",")}
 
 # None of these changes a result, unlike -ffast-math; they let branch-free loops vectorise.
 VECTOR_FLAGS = ["-O3", "-fno-wrapv", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast"]
@@ -48,10 +49,10 @@ NO_OPENMP = """
 """
 
 
-def extensions():
+def extensions(instruction_sets):
     for path in sorted(KERNELS.rglob("*.pyx")):
         vectorised = VECTORISED in path.read_text(encoding="utf-8")
-        for folder in INSTRUCTION_SETS if vectorised else [""]:
+        for folder in instruction_sets if vectorised else [""]:
             yield Extension(
                 ".".join((path.parent / folder / path.stem).parts),
                 [path.as_posix()],
@@ -90,7 +91,16 @@ class BuildKernels(build_ext):
         super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()
 
+    def remove_stale(self):
+        """A module that has moved or gone would hide its successor, and would go into a wheel."""
+        current = {Path(*module.name.split(".")) for module in extensions(INSTRUCTION_SETS)}
+        for root in (Path(), Path(self.build_lib)):
+            for path in [*(root / KERNELS).rglob("*.so"), *(root / KERNELS).rglob("*.pyd")]:
+                if path.relative_to(root).with_name(path.name.partition(".")[0]) not in current:
+                    path.unlink()
+
     def run(self):
+        self.remove_stale()
         if self.inplace or self.editable_mode:
             for module in self.extensions:
                 Path(*module.name.split(".")[:-1]).mkdir(exist_ok=True)
@@ -136,4 +146,4 @@ class BuildKernels(build_ext):
 
 
 if __name__ == "__main__":  # Cython's worker processes may import this file
-    setup(ext_modules=list(extensions()), cmdclass={"build_ext": BuildKernels})
+    setup(ext_modules=list(extensions(CHOSEN)), cmdclass={"build_ext": BuildKernels})
