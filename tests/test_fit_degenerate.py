@@ -104,3 +104,13 @@ def test_a_lone_row_is_found_when_residuals_are_near_the_rounding_of_y():
         with pytest.warns(fs.FastSandwichWarning, match="x1"):
             fit = fs.fit(X, 1e9 + X[:, 0] + 1e-3 * rng.standard_normal(100))
         assert_array_equal(np.isnan(fit.se), [False, False, True])
+
+
+@pytest.mark.filterwarnings("ignore::fastsandwich.errors.EstimabilityWarning")
+@pytest.mark.parametrize("vcov", ["HC1", fs.Cluster(np.arange(60) // 4)], ids=["row", "cluster"])
+def test_a_lone_unit_is_found_wherever_the_last_step_lands(vcov):
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        X = np.column_stack([rng.standard_normal(60), np.arange(60) == rng.integers(60)])
+        fit = fs.fit(X, 1 + rng.poisson(2, 60), family="poisson", vcov=vcov)
+        assert_array_equal(np.isnan(fit.se), [False, False, True])

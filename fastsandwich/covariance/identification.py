@@ -37,11 +37,15 @@ def lone_directions(scores: Scores, units: Labels | None, meat: Floats) -> Float
     if not scores.has_design or (null := _null_space(scores, meat)) is None or not null.size:
         return None
     order = Order(groupings=() if units is None else (units,))
-    first, second = (
+    # The fit's own information will not do: it was summed before the last, tiny step.
+    plain, first, second = (
         scores.over_free(scores.sweep(EXPECTED_HESSIAN | tag, order).hessian)
-        for tag in (Want.TAG, Want.TAG_SQUARED)
+        for tag in (0, Want.TAG, Want.TAG_SQUARED)
     )
-    return alone_by_tags(null, scores.expected_information, first, second)
+    try:
+        return alone_by_tags(null, plain, first, second)
+    except np.linalg.LinAlgError:  # only rows whose weights have vanished inform them
+        return null
 
 
 def alone_by_tags(null: Floats, plain: Floats, first: Floats, second: Floats) -> Floats | None:
