@@ -1,9 +1,9 @@
 from collections.abc import Sequence
-from enum import IntFlag
+from enum import IntEnum
 
 from fastsandwich._types import Array
 
-class Flag(IntFlag):
+class Flag(IntEnum):
     RISING = 1
     FALLING = 2
     REPEATED = 4
