@@ -11,17 +11,6 @@ from fastsandwich.kernels.base import parallel
 
 __version__ = "0.1.0"
 
-_forked = False
-
-
-def _note_fork() -> None:
-    global _forked
-    _forked = True
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
-
 
 @cache
 def _container_quota() -> int | None:
@@ -40,8 +29,7 @@ def _container_quota() -> int | None:
 def thread_count(threads: int | None = None) -> int:
     """The threads for one call: `threads`, or what OpenMP, affinity and the container allow."""
     threads = None if threads is None else whole("threads", threads, 1)
-    # libgomp hangs in a forked child whose parent has used threads.
-    if _forked or not parallel.HAS_OPENMP:
+    if not parallel.can_use_threads():
         return 1
     if threads is not None:
         return min(threads, 1024)

@@ -141,6 +141,22 @@ def test_a_fit_in_a_forked_child_finishes():
         assert_allclose(pool.apply_async(large_fit, [0]).get(timeout=60), parent, rtol=1e-12)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_use_its_parents_result():
+    X, y = simulate(LARGE, 4, "binomial", "logit", seed=0)
+    fit = fs.fit(X, y, family="binomial", threads=2)
+    vcovs = "HC3", fs.Cluster(np.arange(LARGE) % 50, kind="CR2")
+    expected = [fit.with_vcov(vcov).se for vcov in vcovs]
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_allclose([fit.with_vcov(vcov).se for vcov in vcovs], expected, 1e-12)
+    )
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+
+
 def test_fits_from_several_python_threads():
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(large_fit, range(6)))

@@ -2,6 +2,7 @@
 
 from cython.parallel cimport parallel, prange
 
+import os
 import threading
 
 cdef extern from "platform.h" nogil:
@@ -49,6 +50,20 @@ HAS_OPENMP = FS_HAS_OPENMP
 
 cdef unsigned long main_thread = threading.main_thread().ident
 cdef long long last_poll = 0
+cdef bint forked = False  # libgomp hangs in a forked child whose parent has used threads
+
+
+def _note_fork():
+    global forked
+    forked = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def can_use_threads():
+    return HAS_OPENMP and not forked
 
 
 def max_threads():
@@ -119,6 +134,10 @@ cdef int run(Task task, void* context, Py_ssize_t blocks, int workers) noexcept 
     if workers <= 1:
         run_range(task, context, 0, 0, blocks, shared)
         return stop
+    if forked:  # with a result that was made for the parent's threads
+        for w in range(workers):
+            run_range(task, context, w, blocks * w // workers, blocks * (w + 1) // workers, shared)
+        return stop
     for w in prange(workers, num_threads=workers, schedule="static", chunksize=1):
         run_range(task, context, w, blocks * w // workers, blocks * (w + 1) // workers, shared)
     return stop
@@ -151,7 +170,7 @@ cdef int run_balanced(Task task, void* context, Py_ssize_t blocks, int workers) 
     """Hand out blocks as workers come free: for uneven blocks that each write their own output."""
     cdef Shared state
     cdef Shared* shared = &state
-    if workers <= 1 or blocks <= 1:
+    if workers <= 1 or blocks <= 1 or forked:
         return run(task, context, blocks, 1)
     state.stop, state.taken, state.finished, state.busy = 0, 0, 0, PyThread_allocate_lock()
     if not state.busy:
