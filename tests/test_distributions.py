@@ -2,7 +2,9 @@
 
 import contextlib
 import pickle
+from functools import partial
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -248,6 +250,23 @@ def test_the_jackknife_refits(name, method):
     assert_covariance(result.cov, 5 / 6 * changes.T @ changes)
 
 
+@pytest.mark.parametrize("wild", [False, True])
+@pytest.mark.parametrize("clustered", [False, True])
+@pytest.mark.parametrize("name", ["normal", "exponential", "lognormal", "gamma", "beta"])
+def test_refits_from_sums_equal_whole_fits(name, clustered, wild):
+    """Without the wild value, what is left of the spread is below the sums' rounding."""
+    x, f, w = 0.3 + sample("beta", 12) / (1e9 if wild else 2), np.arange(12) % 3, np.arange(1, 13)
+    x[1], groups = 0.9, np.arange(12) // (3 if clustered else 1)
+    vcov = fs.Jackknife(groups if clustered else None)
+    result = fit(x, name, weights=w, freq_weights=f, vcov=vcov)
+    units = np.arange(4) if clustered else np.repeat(groups, f)
+    left = (f - (groups == g) * (f if clustered else 1) for g in units)
+    changes = [fit(x, name, weights=w, freq_weights=rest).params for rest in left] - result.params
+    expected = (1 - 1 / len(units)) * changes.T @ changes
+    k = 1 if wild and name == "gamma" else 2  # a shape that moves by 1e18 swamps the scale
+    assert_covariance(result.cov[:k, :k], expected[:k, :k], 1e-7)
+
+
 @pytest.mark.parametrize(
     ("name", "x"), [("negative_binomial", [2, 3, 4] * 5 + [12]), ("student_t", [*range(15), 40])]
 )
@@ -351,6 +370,71 @@ def test_a_far_outlier_with_a_tiny_weight():
     H = [[w @ slope, cross], [cross, w @ (2 * z * t + z * z * slope - 1)]]
     influence = result.params[1] * np.linalg.solve(H, w * [t, z * t - 1])
     assert_covariance(result.cov, influence @ influence.T)
+
+
+def assert_exact_errors(family, log_density, x, w, tolerance, **fixed):
+    """Against mpmath's derivatives. Each of the few distinct x stands for a weight w."""
+    result = fs.fit_distribution(x, family, weights=w, fixed=fixed, vcov="HC0")
+    unit = np.eye(len(result.params), dtype=int)
+
+    def derivative(orders):
+        at = [mpmath.mpf(p) for p in result.params]
+        terms = (mpmath.diff(partial(log_density, mpmath.mpf(v)), at, orders.tolist()) for v in x)
+        return [weight * term for weight, term in zip(w, terms, strict=True)]
+
+    with mpmath.workdps(30):
+        H = mpmath.matrix([[sum(derivative(a + b)) for a in unit] for b in unit])
+        influence = np.array((H**-1 * mpmath.matrix([derivative(a) for a in unit])).tolist(), float)
+    assert np.abs(influence.sum(axis=1) / result.se).max() < 1e-4
+    assert_allclose(result.se, np.linalg.norm(influence, axis=1), rtol=tolerance)
+
+
+def test_errors_that_magnify_rounding():
+    def gumbel(x, loc, scale):
+        return (loc - x) / scale - mpmath.exp((loc - x) / scale) - mpmath.log(scale)
+
+    def inverse_gaussian(x, mu, scale):
+        return mpmath.log(scale) / 2 - (x / scale / mu - 1) ** 2 * scale / x / 2
+
+    x, w = np.r_[4.5e12, np.linspace(-2, 3, 30)], np.r_[2e-6, np.ones(30)]
+    assert_exact_errors(stats.gumbel_r, gumbel, x, w, 1e-4)
+    x, w = np.r_[2e-8, np.linspace(0.3, 3, 30)], np.ones(31)
+    assert_exact_errors(stats.invgauss, inverse_gaussian, x, w, 1e-4, loc=0)
+
+
+def test_a_support_that_ends_just_beyond_the_sample():
+    def pearson3(x, skew, loc, scale):
+        z, shape = 2 / skew * ((x - loc) / scale + 2 / skew), 4 / skew**2
+        return mpmath.log(2 / skew / scale * z ** (shape - 1) / mpmath.gamma(shape)) - z
+
+    edges = np.r_[0, np.geomspace(1e-4, 0.1, 20), np.linspace(0.13, 1, 30)]
+    x = stats.gamma(1.06).ppf((edges[1:] + edges[:-1]) / 2)
+    assert_exact_errors(stats.pearson3, pearson3, x, np.diff(edges), 1e-5)
+
+
+def test_a_corner_at_the_edge_of_a_panel():
+    """The location passes through a clump, and with it the jump in the Hessian."""
+    x = np.r_[stats.skewcauchy(0.5).ppf(np.arange(0.5, 400) / 400), np.linspace(-0.01, 0.01, 60)]
+    for x[0] in -np.geomspace(100, 160, 60):  # which moves the panels
+        result = fs.fit_distribution(x, stats.skewcauchy, vcov="model")
+        assert_covariance(result.cov, np.linalg.inv(-result.hessians().sum(axis=0)), 1e-5)
+
+
+def test_a_narrow_peak_is_no_corner():
+    def cauchy(x, loc, scale):
+        return mpmath.log(scale / (scale**2 + (x - loc) ** 2))
+
+    x = np.linspace(-2, 2, 30) + 1e6 * (np.arange(30) % 5 < 2)
+    assert_exact_errors(stats.cauchy, cauchy, x, np.ones(30), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("family", "outlier"), [("hypsecant", 1e7), ("hypsecant", -1e7), ("invweibull", 1e-12)]
+)
+def test_an_underflowing_density_is_named(family, outlier):
+    fixed = {"loc": 0} if family == "invweibull" else {}
+    with pytest.raises(fs.InputError, match=f"SciPy's density for {family} underflows"):
+        fs.fit_distribution(np.r_[outlier, sample("gamma", 6000)], family, fixed=fixed)
 
 
 def test_moments_of_a_model_with_huge_kurtosis():

@@ -209,7 +209,7 @@ def test_multivariate_normal():
     [
         ([0.5, 0.6], [0.5, 0.5], "sum to 1"),
         ([1.5, -0.5], [0.5, 0.5], "non-negative"),
-        ([np.nan, 1], [0.5, 0.5], "non-negative"),
+        ([np.nan, 1], [0.5, 0.5], "g must be finite"),
         ([1], [0.5, 0.5], "same shape"),
         ([0.5, 0.5], stats.norm(), "both"),
         (stats.gamma, stats.norm(), "needs its parameters"),

@@ -1,6 +1,6 @@
 """A fit repeated with its rows or clusters counted other numbers of times."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -76,12 +76,16 @@ class Refitter:
 
     @property
     def _tabled(self) -> bool:
-        """Whether the units' cross-products define the refits, and are small beside the data."""
+        """Whether the units' sums define the refits, and are small beside the data."""
+        if self.scores.tabulate is not None:
+            return True
         k, room = self.scores.k, max(SMALL, self.scores.totals["rows"] * self.scores.k / 4)
         return is_least_squares(self.scores) and self.units * k * (k + 3) / 2 <= room
 
     @cached_property
-    def _moments(self) -> UnitMoments:
+    def _moments(self) -> Callable[[Floats], Floats]:
+        if self.scores.tabulate is not None:
+            return self.scores.tabulate(self.codes, self.units, self.base)
         model, repeated = self.scores.model, self.copies is None
         return UnitMoments(model, self.codes, self.units, repeated, self.scores.threads)
 

@@ -43,7 +43,11 @@ class Scores(Sums):
     # parameters, perhaps with a mask of the user's free parameters that then have no estimate.
     # A refit that fails returns NaN, or raises ConvergenceError or InputError.
     refit: Callable[[Floats], Floats | tuple[Floats, Array]] | None = None
-    transform: Floats | None = None  # for such a mask: the estimate's, if `model` does not show it
+    # Many such refits at once, from sums by unit. Given each row's unit (-1 for none), their number
+    # and any factor in the frequencies, it returns a map from rows of counts to rows of changes.
+    # `refit` takes over where those are NaN.
+    tabulate: Callable[[Array, int, Floats | None], Callable[[Floats], Floats]] | None = None
+    transform: Floats | None = None  # for `refit`'s mask: the estimate's, if not in `model`
     # Where the user's parameters are not linear in the working ones: from rows of working changes
     # to those whose linear image is the true change in the user's.
     straighten: Callable[[Floats], Floats] | None = None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ class Means(NamedTuple):
     loglik: float
     score: Floats
     information: Floats  # minus the Hessian
-    rest: Floats  # whatever else the caller wants at the maximum
+    rest: Any  # whatever else the caller wants at the maximum
 
     def finite(self) -> bool:
         return math.isfinite(self.loglik + self.score.sum() + self.information.sum())
@@ -51,7 +51,9 @@ def ascend(
             trial = means(reached := eta + step)
             if trial.finite() and abs(curvatures[0]) < 1e-3 and length > 1e-5:
                 # A narrow ridge bends away from any straight step; return to its crest.
-                trial = means(reached := reached + np.clip(trial.newton(1)[0], -3, 3))
+                crest = means(across := reached + np.clip(trial.newton(1)[0], -3, 3))
+                if crest.finite() and crest.loglik > trial.loglik:
+                    reached, trial = across, crest
             if trial.finite() and trial.loglik >= at.loglik - 1e-8 * (1 + abs(at.loglik)):
                 break
             step /= 3

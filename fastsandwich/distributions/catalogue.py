@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from numbers import Real
 from typing import Any
 
+from fastsandwich.arguments import real
 from fastsandwich.distributions import exponential, iterated
 from fastsandwich.distributions.distribution import Distribution
+from fastsandwich.distributions.gamma_beta import Beta, Gamma
 from fastsandwich.distributions.listed import Listed
 from fastsandwich.distributions.scipy_family import ScipyFamily
 from fastsandwich.errors import InputError
@@ -15,8 +16,8 @@ LISTED: dict[str, type[Listed]] = {
     member.name: member
     for member in (
         exponential.Normal, exponential.Exponential, exponential.Poisson, exponential.Bernoulli,
-        exponential.Binomial, exponential.Gamma, iterated.Weibull, exponential.Lognormal,
-        exponential.Beta, iterated.StudentT, iterated.NegativeBinomial,
+        exponential.Binomial, Gamma, iterated.Weibull, exponential.Lognormal,
+        Beta, iterated.StudentT, iterated.NegativeBinomial,
     )
 }  # fmt: skip
 
@@ -27,8 +28,8 @@ _SAME: dict[str, tuple[type[Listed], tuple[str, ...]]] = {
     "expon": (exponential.ScipyExponential, ("scale",)),
     "poisson": (exponential.Poisson, ("mu",)),
     "bernoulli": (exponential.Bernoulli, ("p",)),
-    "gamma": (exponential.Gamma, ("a", "scale")),
-    "beta": (exponential.Beta, ("a", "b")),
+    "gamma": (Gamma, ("a", "scale")),
+    "beta": (Beta, ("a", "b")),
     "weibull_min": (iterated.Weibull, ("c", "scale")),
     "t": (iterated.StudentT, ("df", "loc", "scale")),
 }
@@ -48,10 +49,9 @@ def resolve(distribution: Any, fixed: Mapping[str, float] | None) -> Distributio
             f"distribution must be one of {', '.join(map(repr, LISTED))}, or a scipy.stats family "
             f"(not frozen); got {distribution!r}"
         )
-    fixed = {} if fixed is None else fixed
-    if not isinstance(fixed, Mapping) or not all(isinstance(v, Real) for v in fixed.values()):
+    if not isinstance(fixed := {} if fixed is None else fixed, Mapping):
         raise InputError(f"fixed must map names of parameters to numbers; got {fixed!r}")
-    return _from_scipy(family, tuple(fixed.items()))
+    return _from_scipy(family, tuple((key, real(f"fixed {key}", fixed[key])) for key in fixed))
 
 
 @lru_cache(32)  # exploring a family takes longer than a small fit

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastsandwich._types import Floats
+from fastsandwich.covariance.scores import Scores
 from fastsandwich.distributions.sample import Sample
 from fastsandwich.errors import InputError
 from fastsandwich.kernels.families.statistics import Kind, Statistics
+from fastsandwich.results.estimate import Estimate
 
 
 class Distribution:
@@ -36,12 +38,25 @@ class Distribution:
         """Each x's log-likelihood (up to a constant), score and minus its Hessian, in `eta`."""
         raise NotImplementedError
 
+    def estimate(self, scores: Scores, params: Floats, jacobian: Floats, loglik: float) -> Estimate:
+        estimate = Estimate("", list(self.names), params, jacobian, scores.bread, scores.n, loglik)
+        estimate.positive = np.array([link in ("log", "logit") for link in self.links])
+        if "logit" in self.links:
+            estimate.bounded = np.array([link == "logit" for link in self.links])
+        return estimate
+
     def spread(self, params: Floats) -> float:
         """The unit of a location parameter."""
         return float(params[-1])
 
     def check_regular(self, params: Floats) -> None:
         """Refuse parameters that are running off to a boundary, or where theory fails."""
+
+    def check_trials(self, trials: Any) -> None:
+        if trials is None and self.name == "binomial":
+            raise InputError('"binomial" needs trials=')
+        if trials is not None and self.name != "binomial":
+            raise InputError('trials applies only to "binomial"')
 
     def check_identified(self) -> None:
         """Refuse the method of moments if no sample's moments could identify the parameters."""

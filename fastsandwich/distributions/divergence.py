@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastsandwich._types import Floats
+from fastsandwich.arguments import reals
 from fastsandwich.distributions.laws import Component, components, has_mass_outside, log_density
 from fastsandwich.distributions.quadrature import Quadrature
 from fastsandwich.errors import ConvergenceError, InputError
@@ -75,10 +76,7 @@ def _vectors(g: Any, f: Any) -> float:
 
     if not (_is_vector(g) and _is_vector(f)):
         raise InputError("g and f must both be probability vectors, or both distributions")
-    try:
-        q, p = np.asarray(g, dtype=float), np.asarray(f, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"probability vectors must be numeric: {error}") from None
+    q, p = reals("g", g), reals("f", f)
     if q.shape != p.shape:
         raise InputError(f"g and f must have the same shape; got {q.shape} and {p.shape}")
     for name, vector in ("g", q), ("f", p):

@@ -63,10 +63,7 @@ def fit_distribution(
         The most threads to use. By default, what OpenMP and the container allow.
     """
     family, method = resolve(distribution, fixed), choose("method", method, _METHODS)
-    if (trials is None) == (family.name == "binomial"):
-        raise InputError(
-            '"binomial" needs trials=' if trials is None else 'trials applies only to "binomial"'
-        )
+    family.check_trials(trials)
     if method == "moments":
         family.check_identified()
     dropping = drops_missing(missing)
@@ -76,7 +73,7 @@ def fit_distribution(
     inputs = Inputs(len(values), thread_count(threads), dropping=dropping, source="x")
     inputs.align("x", x)
     estimator = covariance.resolve(vcov).bind(inputs)
-    if trials is not None and isinstance(trials, Real):
+    if isinstance(trials, Real):
         trials = np.broadcast_to(float(trials), len(values))
     rows = read_rows(
         [], inputs, y=values, weights=weights, freq_weights=freq_weights, trials=trials
@@ -92,9 +89,6 @@ def fit_distribution(
     estimate.title = (
         f"{family.name.replace('_', ' ').capitalize()} distribution, by {_METHODS[method]}"
     )
-    estimate.positive = np.array([link in ("log", "logit") for link in family.links])
-    if "logit" in family.links:
-        estimate.bounded = np.array([link == "logit" for link in family.links])
     if inputs.keep is not None:
         estimate.notes.insert(0, engine.dropped_note(len(inputs.keep) - inputs.keep.sum()))
     return assemble(estimate, scores, estimator)

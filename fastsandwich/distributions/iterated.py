@@ -17,6 +17,7 @@ from fastsandwich.errors import ConvergenceError, InputError
 from fastsandwich.kernels.families import densities, negative_binomial
 from fastsandwich.kernels.families.family import Family
 from fastsandwich.kernels.families.negative_binomial import SCALE, START
+from fastsandwich.kernels.families.statistics import Kind
 from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.results.estimate import Estimate
 
@@ -70,8 +71,7 @@ class Iterated(Listed):
         better = self.better_start(sample, loglik / scores.totals["weight"])
         if start is None and better is not None:
             return self.fit(sample, order, better)
-        transform = chart.jacobian(eta)
-        estimate = Estimate("", list(self.names), params, transform, scores.bread, scores.n, loglik)
+        estimate = self.estimate(scores, params, chart.jacobian(eta), loglik)
         estimate.law, estimate.chart, straighten = self, chart, estimate.straightener(chart, eta)
 
         def interior(changes: Floats) -> Floats:
@@ -99,8 +99,8 @@ class Weibull(Iterated):
         return params[0], 0, params[1]
 
     def start(self, sample: Sample) -> Floats:
-        mean, variance, low, high = sample.logs
-        self.check_varies(low, high)
+        mean, variance, low, high = sample.moments(Kind.LOGS)
+        self.check_varies(math.log(low), high := math.log(high))
         # The logs are Gumbel. By Bennett's inequality the cap keeps the mean of (x / scale)**shape
         # small, whatever the outliers.
         cap = (1.3 + math.log1p((high - mean) ** 2 / variance)) / max(high - mean, 1e-300)
@@ -148,8 +148,7 @@ class StudentT(Iterated):
 
     def start(self, sample: Sample) -> Floats:
         self.check_varies(sample.values.low, sample.values.high)
-        low, median, high = sample.quartiles
-        start = np.array([4, median, (high - low) / 1.5 or math.sqrt(sample.values.variance)])
+        start = np.array([4, median := sample.quartiles[1], sample.width / 1.5])
         check_unit(start[2])
         # The likelihood can peak a second time, with heavy tails about the densest cluster.
         levels = np.linspace(0, 1, 21)

@@ -79,6 +79,8 @@ class Component:
         The continuation is a + b * distance**p through three points `ratio` apart, which is
         exact for exponential tails. Callers compare two ratios to see whether to trust it.
         """
+        from scipy.special import exprel
+
         value = self.logpdf(x)
         suspect = ~(value > -700) & (x > self.low) & (x < self.high)
         if self.atoms is not None or np.isfinite(value[suspect]).all():
@@ -102,16 +104,9 @@ class Component:
             a, b, c = along[[last - 2 * stride, last - stride, last]]
             lost = suspect & (reach > steps[last])
             rungs = (np.log2(reach[lost]) - last) / stride
-            value[lost] = c + continuation(b - a, c - b, rungs)
+            rate = np.log((c - b) / (b - a))  # the differences stay geometric
+            value[lost] = c + (c - b) * rungs * exprel(rate * rungs) / exprel(-rate)
         return value
-
-
-def continuation(earlier: float, later: float, steps: Floats) -> Floats:
-    """How far a sequence moves in `steps` more steps, if its differences stay geometric."""
-    from scipy.special import exprel
-
-    rate = np.log(later / earlier)
-    return np.asarray(later * steps * exprel(rate * steps) / exprel(-rate))
 
 
 def components(law: Any) -> list[Component]:

@@ -1,7 +1,9 @@
 """A fit that matches means: estimate, information and meat all come from one pass."""
 
 import math
-from functools import cached_property
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -88,6 +90,33 @@ def _working(at: Statistics, slopes: Any, covariance: Any) -> tuple[Floats, Floa
     return tuple(np.array(parts, float))
 
 
+def _tabulate(
+    matching: Matching, sample: Sample, at: Statistics, estimate: Estimate,
+    codes: Array, units: int, base: Floats | None,
+) -> Callable[[Floats], Floats]:  # fmt: skip
+    """`Scores.tabulate`: a resample's means follow from the units' sums of the statistics."""
+    _, w, u = observe(Model(sample.rows, at.copy(), True), ["w", "u"], sample.threads)
+    columns = w, u[:, 0] ** 2 / np.where(w > 0, w, 1), *u.T  # u is weighted
+    bins, repeats = codes + np.intp(1), 1 if base is None else base
+    table = np.array([np.bincount(bins, c * repeats, units + 1)[1:] for c in columns]).T
+    variance = table[:, 1].sum() / table[:, 0].sum()
+
+    def changes(counts: Floats) -> Floats:
+        sums, params = counts @ table, np.full((len(counts), u.shape[1]), np.nan)
+        squares, means = sums[:, 1] / sums[:, 0], sums[:, 2:] / sums[:, :1]
+        # A resample far narrower than the sample would lose its spread to cancellation.
+        wide = squares - means[:, 0] ** 2 > 1e-3 * (squares + variance)
+        for draw, shifts in zip(np.flatnonzero(wide).tolist(), means[wide].tolist(), strict=True):
+            (moved := at.copy()).add_to_means(shifts)
+            if len(shifts) < 3:  # higher powers stay about the old centre
+                moved.standardise()
+            with suppress(InputError):
+                params[draw] = matching.solve(moved)
+        return np.asarray((params - estimate.params) @ estimate.inverse.T)
+
+    return changes
+
+
 def fit(
     family: Distribution, matching: Matching, sample: Sample, method: str
 ) -> tuple[Scores, Estimate]:
@@ -108,18 +137,8 @@ def fit(
     scores.information, scores.bread = information * weight, bread / weight
     scores.dispersion = dispersion
     loglik = weight * law.loglik(*params) + summary.totals["constant"] if law else math.nan
-    estimate = Estimate(
-        "",
-        list(family.names),
-        np.array(params),
-        transform,
-        scores.bread,
-        scores.n,
-        loglik,
-        scores.dispersion,
-        law=law,
-        notes=notes,
-    )
+    estimate = family.estimate(scores, np.array(params), transform, loglik)
+    estimate.dispersion, estimate.law, estimate.notes = dispersion, law, notes
 
     def refit(frequencies: Floats) -> Floats:
         moved = matching.solve(
@@ -134,4 +153,5 @@ def fit(
         return np.array([[-w * entry for entry in row] for row in entries]).transpose(2, 0, 1)
 
     scores.refit, scores.hessians = refit, hessians if law else None
+    scores.tabulate = partial(_tabulate, matching, sample, at, estimate)
     return scores, estimate

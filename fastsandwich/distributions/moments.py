@@ -14,6 +14,7 @@ from fastsandwich.distributions.laws import Component
 from fastsandwich.distributions.quadrature import Quadrature
 from fastsandwich.distributions.sample import Sample
 from fastsandwich.distributions.scipy_family import ScipyFamily
+from fastsandwich.distributions.starts import candidates
 from fastsandwich.errors import InputError
 from fastsandwich.kernels.families.statistics import Statistics
 
@@ -58,7 +59,7 @@ class Search(Matching):
         def misfit(step: Floats, chart: Chart) -> Floats:
             return np.asarray(self._means(at, chart.params(chart.origin + step), k) - at.means)
 
-        starts = family.candidates(self.sample) if self.found is None else self.found[None]
+        starts = candidates(family, self.sample) if self.found is None else self.found[None]
         with np.errstate(all="ignore"):
             gaps = np.array([np.linalg.norm(self._means(at, row, k) - at.means) for row in starts])
             for start in starts[np.argsort(gaps)[: min(3, np.isfinite(gaps).sum())]]:

@@ -1,126 +1,97 @@
-"""Maximum likelihood for a `scipy.stats` family.
-
-Numerical derivatives take hundreds of evaluations of the density. The sample is therefore
-condensed to the nodes of piecewise polynomials, which give each value's score from theirs.
-"""
+"""Maximum likelihood for a `scipy.stats` family, on a condensed sample."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from fastsandwich._types import Array, Floats
 from fastsandwich.covariance.scores import Known, Order, Scores
 from fastsandwich.distributions.ascent import Means, ascend
+from fastsandwich.distributions.condensed import Condensed, condensations
 from fastsandwich.distributions.distribution import Chart
 from fastsandwich.distributions.sample import Sample
-from fastsandwich.distributions.scipy_family import ScipyFamily, bend
+from fastsandwich.distributions.scipy_family import ScipyFamily
+from fastsandwich.distributions.starts import starts
 from fastsandwich.errors import InputError
-from fastsandwich.kernels.families.family import Family
-from fastsandwich.kernels.families.interpolant import ORDER, Interpolant
 from fastsandwich.kernels.fitting.model import Model
-from fastsandwich.kernels.fitting.observe import observe
 from fastsandwich.kernels.fitting.sweep import Sweep, Want
 from fastsandwich.results.estimate import Estimate
 
-_MOST_PANELS = 20_000
 _LAST_PASS = int(Want.FINAL | Want.FINGERPRINT)
-_CHEBYSHEV = np.cos(np.pi * np.arange(0.5, ORDER) / ORDER)
-_TO_POWERS = np.linalg.inv(np.vander(_CHEBYSHEV, increasing=True))  # from values at those nodes
 
 
 @dataclass
-class _Condensed:
-    """Nodes, a row for each panel of a kernel that holds any of the sample."""
+class Climb:
+    """From `eta` to where it ends. The `rest` of its means is each node's score and Hessian."""
 
-    kernel: Interpolant
-    sample: Sample
-    nodes: Floats
-
-    def __post_init__(self) -> None:
-        self.sums = self.kernel.power_sums(self.sample.rows, self.sample.threads)
-        self.occupied = self.sums[:, 0] > 0
-        self.exact = self.nodes.shape[1] == 1
-        self.nodes = self.nodes[self.occupied].ravel()
-        self.to_powers = np.eye(1) if self.exact else _TO_POWERS
-
-    def maximise(
-        self, family: ScipyFamily, chart: Chart, start: Floats, sums: Floats
-    ) -> tuple[Floats, Means, bool]:
-        """With each node's score as the `rest` of the means. `sums` are the kernel's."""
-        shares = (sums[self.occupied] @ self.to_powers).ravel() / sums[:, 0].sum()
-
-        def means(eta: Floats) -> Means:
-            loglik, u, h = family.terms(chart, eta, self.nodes)
-            return Means(float(shares @ loglik), shares @ u, h.T @ shares, u)
-
-        with np.errstate(all="ignore"):
-            return ascend(family, chart, means, start, means(start))
-
-    def interpolates(self, at: Means) -> bool:
-        """Hand the scores to the kernel. Their last Chebyshev coefficient shows its error."""
-        values = at.rest.reshape(-1, len(self.to_powers), len(at.score))
-        table = np.zeros((len(self.occupied), *values.shape[1:]))
-        table[self.occupied] = powers = self.to_powers @ values
-        self.kernel.set_scores(table)
-        size = np.abs(values).min(axis=1) + np.sqrt(np.abs(at.information.diagonal()))
-        return self.exact or bool((np.abs(powers[:, -1]) < 2 ** (ORDER - 2) * 2e-7 * size).all())
-
-
-def _condensations(family: ScipyFamily, sample: Sample) -> Iterator[_Condensed]:
-    """Ever finer panels. The last has a panel for each distinct value."""
-    k, (low, high), (least, greatest) = len(family.names), family.support, sample.values[2:]
-    if family.discrete:
-        if (count := round(greatest - least) + 1) < _MOST_PANELS:
-            kernel = Interpolant(k, low, high, least, 0)
-            kernel.set_panels(0, 1, count)
-            yield _Condensed(kernel, sample, least + np.arange(count, dtype=float)[:, None])
-            return
-    elif low < least < greatest < high:
-        (lower, _, upper), scale = sample.quartiles, family.scale_of(sample)
-        kernel = Interpolant(k, *scale)
-        first, lower, upper, last = map(kernel.straighten, (least, lower, upper, greatest))
-        for fineness in 4, 20, 200:
-            panels = fineness * (last - first) / min(upper - lower or 1, 2)
-            if (
-                not 0
-                < panels
-                < (_MOST_PANELS if fineness == 4 else min(_MOST_PANELS, sample.rows.n / 4))
-            ):
-                break
-            width = (last - first) / (count := math.ceil(panels))
-            kernel.set_panels(first + width / 2, width, count)
-            t = first + width * (np.arange(0.5, count)[:, None] + _CHEBYSHEV / 2)
-            yield _Condensed(kernel, sample, bend(t, *scale))
-    used, x = observe(Model(sample.rows, Family(), True), ["y"], sample.threads)
-    nodes, x[used] = np.unique(x[used], return_inverse=True)
-    kernel = Interpolant(k, low, high, 0, 0)
-    kernel.set_panels(0, 1, len(nodes))
-    yield _Condensed(kernel, sample.replacing(y=x), nodes[:, None])
-
-
-class Climb(NamedTuple):
+    family: ScipyFamily
     chart: Chart
     eta: Floats
-    at: Means
-    found: bool
-    condensed: _Condensed
+    condensed: Condensed
+    shares: Floats
+
+    def __post_init__(self) -> None:
+        self.eta, self.at, self.found = ascend(
+            self.family, self.chart, self.means, self.eta, self.means(self.eta)
+        )
+        self.params = self.chart.params(self.eta)
+
+    def means(self, eta: Floats, axes: Floats | None = None, reach: float = 1) -> Means:
+        loglik, u, h = self.family.terms(self.chart, eta, self.condensed.nodes, axes, reach)
+        return Means(float(self.shares @ loglik), self.shares @ u, h.T @ self.shares, (u, h))
+
+    def _sandwich(self, at: Means) -> tuple[Floats, Floats, Floats]:
+        """The bread, each node's influence, and roughly its covariance."""
+        influence = at.rest[0] @ (bread := np.linalg.inv(at.information).astype(float))
+        return bread, influence, influence.T * np.abs(self.shares) @ influence
+
+    def is_interpolated(self) -> bool:
+        (u, h), within = self.at.rest, self.condensed.interpolates
+        roots = np.sqrt(np.abs(self.at.information.diagonal()))
+        if not (close := within(u, roots, 2e-7)) or not self.found:
+            return close
+        # An influence is a difference of scores, and a corner shows most in the Hessian.
+        _, influence, cov = self._sandwich(self.at)
+        return within(influence, cov.diagonal() ** 0.5, 2e-6) and within(
+            h, np.outer(roots, roots), 1e-5
+        )
+
+    def sharpen(self) -> None:
+        """Where the sandwich magnifies rounding, find steps on which its errors agree.
+
+        A ridge is differentiated along its own axes, and a faint curvature with longer steps.
+        """
+        (bread, _, cov), H = self._sandwich(self.at), self.at.information
+        sizes = self.family.sizes(self.chart, self.eta)
+        noise = np.sqrt(H.diagonal() + sizes**-2)
+        if (np.abs(bread) @ noise * (np.abs(cov) @ noise) < 1e3 * cov.diagonal()).all():
+            return
+        axes = np.linalg.inv(np.linalg.cholesky(H + np.diag(sizes**-2)))
+        trials = [self.means(self.eta, axes, reach) for reach in (1, 2, 4, 8, 16)]
+        errors = np.log([self._sandwich(at)[2].diagonal() for at in trials]) / 2
+        gaps = np.nan_to_num(np.abs(np.diff(errors, axis=0)).max(axis=1), nan=math.inf)
+        if gaps.min() > 1e-3:
+            raise InputError(
+                f"SciPy's log density for {self.family.name} has too few digits for this sample's "
+                "standard errors: an outlier is too far out, or a parameter is all but redundant"
+            )
+        self.at = trials[gaps.argmin()]
 
 
+@np.errstate(all="ignore")
 def maximise(family: ScipyFamily, sample: Sample) -> Climb:
     """A maximum counts only if no earlier climb rose higher on its way to a boundary."""
     best = None
-    for start in family.starts(sample):
+    for start in starts(family, sample):
         climb = _climb(family, sample, start)
         if (best := best if best and climb.at.loglik < best.at.loglik else climb).found:
             break
     assert best is not None
-    with np.errstate(all="ignore"):
-        family.check_regular(params := best.chart.params(best.eta))
+    family.check_regular(best.params)
     if not best.found:
-        raise family.no_maximum(params)
+        family.check_vanishing(best.params, sample)
+        raise family.no_maximum(best.params)
     return best
 
 
@@ -132,37 +103,46 @@ def _climb(family: ScipyFamily, sample: Sample, start: Floats) -> Climb:
             f"SciPy's log density for {family.name} is not finite at the least or greatest x, "
             f"{least:g} and {greatest:g}"
         )
-    for condensed in _condensations(family, sample):
-        if not found and condensed.exact and len(sample.thinned[0]) < len(condensed.nodes):
-            # Spare a large sample the long climb that ends in a refusal.
-            if not (rough := _climb(family, Sample.of(*sample.thinned), start)).found:
+    for condensed in condensations(family, sample):
+        if not found and condensed.exact and len(condensed.nodes) > 2 * len(sample.thinned[0]):
+            # Spare a large sample the long climb that ends in a refusal. It may be the extremes'.
+            x, weights = sample.thinned
+            few = Sample.of(
+                np.r_[least, x, greatest], np.pad(weights, 1, constant_values=0.5 / sample.rows.n)
+            )
+            if not (rough := _climb(family, few, start)).found:
                 return rough
             eta = rough.eta
-        with np.errstate(all="ignore"):
-            reached, at, found = condensed.maximise(family, chart, eta, condensed.sums)
-            accurate, params = condensed.interpolates(at), chart.params(reached)
-        suspects = [params] if found else [params, start]  # a failed climb may end anywhere
+        climb = Climb(family, chart, eta, condensed, condensed.shares)
+        found = climb.found
+        suspects = [climb.params] if found else [climb.params, start]  # a failure may end anywhere
         if not (family.discrete or any(family.is_smooth(point, sample) for point in suspects)):
+            if found:
+                climb.sharpen()  # or the roughness is only rounding
             raise InputError(
                 f"{family.name}'s log density is not smooth: it has a corner that moves with the "
                 'parameters, so there is no Hessian for a sandwich; use method="moments"'
             )
-        if accurate:
+        if climb.is_interpolated():
             break
-        eta = reached if found else eta
-    return Climb(chart, reached, at, found, condensed)
+        eta = climb.eta if found else eta
+    return climb
 
 
+@np.errstate(all="ignore")
 def fit(family: ScipyFamily, sample: Sample, order: Order) -> tuple[Scores, Estimate]:
     x, loc = sample.rows.vectors["y"], family.fixed.get("loc", 0)
     if family.discrete and (x.dtype.kind == "f" or loc % 1) and sample.values:
-        used, y = observe(Model(sample.rows, Family(), True), ["y"], sample.threads)
+        used, y = sample.read("y")
         if (broken := used & (y - loc != np.floor(y - loc))).any():
             row = broken.argmax()
             raise InputError(
                 f"x must be whole numbers for {family.name}, but row {row} is {y[row]}"
             )
-    chart, eta, at, _, condensed = maximise(family, sample)
+    climb = maximise(family, sample)
+    climb.sharpen()
+    chart, eta, at, condensed = climb.chart, climb.eta, climb.at, climb.condensed
+    condensed.set_scores(at.rest[0])
     model = Model(condensed.sample.rows, condensed.kernel, True)
     scores = Scores(
         model, sample.inputs, order.place(Sweep(model, sample.threads))(_LAST_PASS), order
@@ -173,14 +153,14 @@ def fit(family: ScipyFamily, sample: Sample, order: Order) -> tuple[Scores, Esti
     (x, shares), loglik = sample.thinned, at.loglik
     if len(x) == scores.totals["rows"]:  # the last few digits cost little
         loglik = family.loglik_at(chart, eta[None], x)[0] @ shares
-    params, transform, loglik = chart.params(eta), chart.jacobian(eta), loglik * weight
-    estimate = Estimate("", list(family.names), params, transform, scores.bread, scores.n, loglik)
+    estimate = family.estimate(scores, climb.params, chart.jacobian(eta), loglik * weight)
 
+    @np.errstate(all="ignore")
     def refit(frequencies: Floats) -> Floats:
         rows = condensed.sample.replacing(freq_weights=frequencies).rows
-        sums = condensed.kernel.power_sums(rows, sample.threads)
-        reached, _, found = condensed.maximise(family, chart, eta, sums)
-        return reached - eta if found else eta * np.nan
+        shares = condensed.share_out(condensed.kernel.power_sums(rows, sample.threads))
+        again = Climb(family, chart, eta, condensed, shares)
+        return again.eta - eta if again.found else eta * np.nan
 
     def hessians(rows: Array) -> Floats:
         _, y, w = scores.observe("y", "w", rows=rows)

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastsandwich import arguments
 from fastsandwich._types import Floats
 from fastsandwich.distributions import numerical
 from fastsandwich.distributions.ascent import Means, ascend
@@ -86,8 +86,7 @@ def project(
     from scipy.special import erf, erfinv
 
     method = choose("method", method, ["mle", "moments"])
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise InputError(f"level must lie between 0 and 1; got {level!r}")
+    level = arguments.confidence(level)
     parts, model = components(truth), resolve(distribution, fixed)
     greatest = max(part.high for part in parts)
     _set_trials(model, greatest if trials is None and model.name == "binomial" else trials)
@@ -142,23 +141,17 @@ def _squares(u: Floats) -> Floats:
 
 
 def _set_trials(model: Distribution, trials: float | None) -> None:
-    if not (isinstance(model, Listed) and model.name == "binomial"):
-        if trials is not None:
-            raise InputError('trials applies only to "binomial"')
-    elif isinstance(trials, Real) and 1 <= trials < math.inf and trials % 1 == 0:
-        model.trials, model.support = int(trials), (0, int(trials))
-    else:
-        raise InputError(f'"binomial" needs trials=, a positive whole number; got {trials!r}')
+    model.check_trials(trials)
+    if isinstance(model, Listed) and trials is not None:
+        model.trials = arguments.whole("trials", trials, 1)
+        model.support = 0, model.trials
 
 
 def _read_params(model: Distribution, params: Any) -> Floats:
-    expected = f"{model.name} needs a number for each of {', '.join(model.names)}; got {params!r}"
-    if isinstance(params, Mapping) and set(params) == set(model.names):
-        params = [params[name] for name in model.names]
-    try:
-        values = np.array(params, dtype=float).reshape(len(model.names))
-    except (TypeError, ValueError):
-        raise InputError(expected) from None
+    if isinstance(params, Mapping):
+        params = [params[name] for name in model.names] if set(params) == set(model.names) else []
+    if (values := arguments.reals("params", params).ravel()).size != len(model.names):
+        raise InputError(f"{model.name} needs a number for each of {', '.join(model.names)}")
     for name, link, value in zip(model.names, model.links, values, strict=True):
         low, high = {"log": (0, math.inf), "logit": (0, 1)}.get(link, (-math.inf, math.inf))
         if not low < value < high:
@@ -215,7 +208,8 @@ def _missing(model: Distribution, what: str) -> InputError:
 
 def _climbed(law: _Law, model: Distribution) -> tuple[Floats, Floats, Floats]:
     if isinstance(model, ScipyFamily):
-        chart, eta = numerical.maximise(model, law.sample)[:2]
+        climb = numerical.maximise(model, law.sample)
+        chart, eta = climb.chart, climb.eta
         if not np.isfinite(law.expect(lambda x: model.loglik_at(chart, eta[None], x), 1e-6)):
             raise _missing(model, "the mean of the log-likelihood")
     else:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsandwich._types import Floats
+from fastsandwich._types import Array, Floats
 from fastsandwich.data.diagnosis import diagnose
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.engine import fail
@@ -64,6 +64,11 @@ class Sample:
             rows = rows.take(np.flatnonzero(vectors["freq_weights"] > 0))
         return Sample(rows, self.inputs)
 
+    def read(self, *names: str, rows: Rows | None = None) -> list[Array]:
+        """A mask of the rows in use, then their "y", "w" or "f"."""
+        model = Model(self.rows if rows is None else rows, Family(), True)
+        return observe(model, names, self.threads)
+
     def summarise(
         self, kind: Kind, count: int, base: Family | None = None
     ) -> tuple[Statistics, Summary]:
@@ -77,17 +82,15 @@ class Sample:
             fail(Status.NO_ROWS)
         return statistics, summary
 
-    @cached_property
-    def values(self) -> Moments:
-        at, summary = self.summarise(Kind.POWERS, 2)
+    def moments(self, kind: Kind) -> Moments:
+        """The mean and variance are of the logs for `Kind.LOGS`; the range is the values'."""
+        at, summary = self.summarise(kind, 2)
         variance = at.spread * at.spread * at.means[1]
         return Moments(at.centre, variance, summary.least, summary.greatest)
 
     @cached_property
-    def logs(self) -> Moments:
-        at, summary = self.summarise(Kind.LOGS, 2)
-        low, high = math.log(summary.least), math.log(summary.greatest)
-        return Moments(at.centre, at.spread**2 * at.means[1], low, high)
+    def values(self) -> Moments:
+        return self.moments(Kind.POWERS)
 
     @cached_property
     def thinned(self) -> tuple[Floats, Floats]:
@@ -95,7 +98,7 @@ class Sample:
         n = self.rows.n
         some = [self.rows.take((_PLACES * n).astype(np.int64))] if n > 2 * len(_PLACES) else []
         for rows in *some, self.rows:
-            used, y, w, f = observe(Model(rows, Family(), True), ["y", "w", "f"], self.threads)
+            used, y, w, f = self.read("y", "w", "f", rows=rows)
             if rows is self.rows or used.sum() > 200 and np.ptp(y[used]):
                 break
         order = np.flatnonzero(used)[np.argsort(y[used])]
@@ -104,6 +107,11 @@ class Sample:
     @cached_property
     def quartiles(self) -> Floats:
         return self.quantiles(0.25, 0.5, 0.75)
+
+    @property
+    def width(self) -> float:
+        """Between the quartiles or, if ties close that, as wide as the variance says."""
+        return float(self.quartiles[2] - self.quartiles[0]) or 1.5 * math.sqrt(self.values.variance)
 
     def quantiles(self, *levels: float) -> Floats:
         x, weights = self.thinned

@@ -33,19 +33,19 @@ def _rules(k: int) -> tuple[Floats, Floats, Array, Array]:
 
 
 def differentiate(
-    loglik: Callable[[Floats, Floats], Floats], x: Floats, sizes: Floats
+    loglik: Callable[[Floats, Floats], Floats], x: Floats, k: int, reach: float
 ) -> tuple[Floats, Floats, Floats]:
     """Each x's value, gradient and Hessian at a move of zero.
 
-    `loglik(moves, x)` has a row for each row of moves. `sizes` are long moves along each axis.
+    `loglik(moves, x)` has a row for each row of moves. A move of 1 along any of k axes is long.
+    Every step is `reach` times the usual one, which trades rounding for truncation.
     """
-    k = len(sizes)
     moves, weights, i, j = _rules(k)
     if len(x) > 1 and len(x) * len(moves) > _CELLS:
-        halves = (differentiate(loglik, half, sizes) for half in np.array_split(x, 2))
+        halves = (differentiate(loglik, half, k, reach) for half in np.array_split(x, 2))
         value, first, second = map(np.concatenate, zip(*halves, strict=True))
         return value, first, second
-    steps, rows, least = sizes / 128, np.arange(len(x)), np.full(len(x), np.inf)
+    steps, rows, least = np.full(k, reach / 128), np.arange(len(x)), np.full(len(x), np.inf)
     first, second = np.full((len(x), k), np.nan), np.full((len(x), k, k), np.nan)
     with np.errstate(all="ignore"):
         for attempt in range(12):
@@ -60,7 +60,7 @@ def differentiate(
             fine, rough = size[:, 3] / (signal[i] * signal[j]), size[:, 5] / (signal[i] * signal[j])
             # The error falls alike from three points to five and to seven. Chance can shrink one.
             errors = np.maximum(fine * np.fmin(fine / rough, 1), rough * rough * rough)
-            errors[np.isnan(errors)] = np.inf
+            errors = np.where(np.isnan(errors), np.inf, errors / reach**6)
             error = errors.max(axis=0)
             better = error < least[rows]
             bends = parts[:, 1]

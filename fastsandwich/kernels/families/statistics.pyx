@@ -50,6 +50,13 @@ cdef class Statistics(Family):
     def means(self):
         return [self.mean[a] for a in range(self.ancillary + 1)]
 
+    def copy(self):
+        """Without the `tilt` and the covariance."""
+        cdef Statistics twin = Statistics(self.anchor.kind, self.ancillary + 1, self.low, self.high)
+        twin.place(self.centre, self.spread)
+        twin.mean = self.mean
+        return twin
+
     def add_to_means(self, changes):
         for a in range(self.ancillary + 1):
             self.mean[a] += changes[a]
