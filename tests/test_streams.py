@@ -330,6 +330,12 @@ SAVED = {
     "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "quoted line breaks": CLEAN.replace("f7\n", '"f7;\n,x"\n'),
     "semicolons in a column": CLEAN.replace(",f", ",;f").replace(";firm", "firm"),
+    "spaces before quotes": CLEAN.replace(",east,", ', "east",').replace(",f7\n", ', "f, 7"\n'),
+    "backslashes before quotes": CLEAN.replace("f7\n", '"7\\""\n'),
+    "a backslash that ends a cell": CLEAN.replace("f7\n", '"C:\\"\n'),
+    "a long cell": CLEAN.replace("\n", ",\n").replace("f7,", 'f7,"' + "1 2, " * 30_000 + '"', 1),
+    "years as names": "Sales, by firm\n" + CLEAN.replace("\n", ",2020\n"),
+    "a last cell with a line break": CLEAN.replace("\n", ',"a, b, c, d, e\n"\n'),
     "accents in two forms": CLEAN.replace("f7\n", "\u00e9\n", 9).replace("f7\n", "e\u0301\n"),
 }
 
@@ -341,6 +347,14 @@ def test_text_files_as_people_save_them(saved, threads, tmp_path):
     options = {"vcov": fs.Cluster("firm")}
     expected = fs.fit("y ~ x + region", DATA.round(6), **options)
     assert_same(fs.fit("y ~ x + region", path, threads=threads, **options), expected)
+
+
+@pytest.mark.parametrize("suffix", [".gz", ".GZ", ".bz2", ".zst", ".lz4"])
+def test_packed_text_files(suffix, tmp_path):
+    path = tmp_path / f"t.csv{suffix}"
+    with pa.output_stream(path, delimited.CODECS[suffix.lower()]) as file:
+        file.write(CLEAN.encode())
+    assert_same(fs.fit("y ~ x", path), fs.fit("y ~ x", DATA.round(6)))
 
 
 def test_a_dot_does_not_stand_for_row_numbers(tmp_path):
@@ -379,8 +393,12 @@ def test_a_columns_type_is_that_of_the_whole_file(tmp_path):
     table["whole"] = pd.Series([*DATA.copies[:-1], 1.5], dtype=object)
     table.loc[2999, "id"] = "A12"
     table["long"] = [f"{10**22 + year}" for year in DATA.year.tolist()]
+    table["plus"], table["minus"] = (
+        "+" + table.long.str[:14] + table.long.str[-4:],
+        "-" + table.long,
+    )
     table.to_csv(path := tmp_path / "t.csv", index=False, na_rep="NA")
-    for vcov in (fs.Cluster("id"), fs.Cluster("long")):
+    for vcov in map(fs.Cluster, ["id", "long", "plus", "minus"]):
         fits = (quietly("y ~ late + whole", data, vcov=vcov) for data in (path, table))
         assert_same(*fits)
 

@@ -4,7 +4,9 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from statistics import mode
 from typing import Any
@@ -18,6 +20,7 @@ from fastsandwich.streams.source import unreadable
 
 MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "."]
 DELIMITERS = "\t;,|"  # commas come late, since they may be decimal marks
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 HEAD = 200  # lines
 BLOCK_BYTES = 1 << 20
 WHOLE_BYTES = 1 << 27  # Arrow parses on all its threads only what it may hold whole
@@ -38,25 +41,48 @@ def _delimiter(lines: list[str]) -> str:
         return ","
 
 
+def _escape(text: str, delimiter: str) -> str | None:
+    """A backslash, if more rows are well formed with Spark's \\" for a quote than with ""."""
+
+    def rows(escape: str | None) -> int:
+        count, lines = 0, io.StringIO(text, newline="")
+        with suppress(csv.Error):
+            for _ in csv.reader(lines, delimiter=delimiter, escapechar=escape, strict=True):
+                count += 1
+        return count
+
+    return "\\" if '\\"' in text and rows("\\") > rows(None) else None
+
+
 def _header(rows: list[list[str]]) -> int:
     """The first row that is as wide as most, and is not a title padded with empty cells."""
     width, filled = mode(map(len, reversed(rows))), [sum(map(bool, row)) for row in rows]
     full = [j for j, count in enumerate(filled) if 2 * count > max(filled)]
     j = next((j for j in full if len(rows[j]) >= width or filled[j] == max(filled)), full[0])
-    # Numbers under words are data, with more cells than their header has.
-    numeric = [any(map(is_decimal, rows[i])) for i in (j - 1, j)]
+    # Fractions under words are data, with more cells than their header has. Years may be names.
+    numeric = [any(is_decimal(c) and not c.isdigit() for c in rows[i]) for i in (j - 1, j)]
     return j - 1 if j - 1 in full and numeric == [False, True] else j
 
 
 class DelimitedFile:
     def __init__(self, path: str) -> None:
-        self.path = path
+        self.path, self.codec = path, CODECS.get(os.path.splitext(path)[1].lower())
         try:
-            with io.TextIOWrapper(pa.input_stream(path), "utf-8-sig", newline="") as file:
+            with self._text() as file:
                 lines = list(islice(file, HEAD))
+                sample = "".join(lines) + file.read(BLOCK_BYTES)
+            self._longest = max(map(len, lines), default=0)
+            if self._longest > csv.field_size_limit():  # no reader has a limit of its own
+                csv.field_size_limit(len(sample))
             self.delimiter = _delimiter(lines)
-            reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
+            self.escape = _escape(sample, self.delimiter)
+            reader = self._reader(lines)
             read = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+            # To Arrow, a quote after a space is a plain character.
+            self._padded = any(' "' in line for line in lines) and any(
+                row != [cell.strip() for cell in plain]
+                for (_, row), plain in zip(read, self._reader(lines, False), strict=False)
+            )
         except UnicodeDecodeError:
             raise InputError(
                 f"{path} is neither Parquet nor UTF-8 text; save it as CSV in UTF-8"
@@ -73,6 +99,30 @@ class DelimitedFile:
         if rows and not any(self.names[len(rows[0]) :] + rows[0][len(self.names) :]):
             self.names = (self.names + [""] * len(rows[0]))[: len(rows[0])]
         self._head = rows
+
+    def _text(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(pa.input_stream(self.path, self.codec), "utf-8-sig", newline="")
+
+    def _reader(self, lines: Iterable[str], padded: bool = True) -> Any:
+        return csv.reader(
+            lines, delimiter=self.delimiter, escapechar=self.escape, skipinitialspace=padded
+        )
+
+    def _streams(self) -> Iterator[tuple[Any, int]]:
+        """What Arrow is to read, and how many lines to skip. Padded quotes are written anew."""
+        if not self._padded:
+            yield pa.input_stream(self.path, self.codec), self.skip
+            return
+        with self._text() as file:
+            rows = filter(any, self._reader(islice(file, self.skip, None)))
+            while some := list(islice(rows, 10_000)):
+                text = io.StringIO()
+                csv.writer(text, delimiter=self.delimiter, escapechar=self.escape).writerows(some)
+                yield pa.BufferReader(text.getvalue().encode()), 0
+
+    def _ends_in_a_quote(self) -> bool:
+        with self._text() as file:
+            return deque(filter(None, map(str.strip, file)), 1)[0] == '"'
 
     def has_decimal_commas(self, columns: list[str]) -> bool:
         places = set(map(self.position, columns))
@@ -99,17 +149,19 @@ class DelimitedFile:
             uneven.append(row)
             return "error"
 
-        plain = not self.path.endswith((".gz", ".bz2", ".zst", ".lz4"))
-        whole = threads >= 4 and plain and os.path.getsize(self.path) <= WHOLE_BYTES
+        whole = threads >= 4 and not self.codec and os.path.getsize(self.path) <= WHOLE_BYTES
+        reading = pa.csv.ReadOptions(
+            use_threads=whole,
+            block_size=max(BLOCK_BYTES, 8 * self._longest),  # a row must fit in one
+            column_names=[*map(str, range(width))],
+        )
         options = (
-            pa.csv.ReadOptions(
-                use_threads=whole,
-                block_size=BLOCK_BYTES,
-                skip_rows=self.skip,
-                column_names=[*map(str, range(width))],
-            ),
+            reading,
             pa.csv.ParseOptions(
-                delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=judge
+                delimiter=self.delimiter,
+                escape_char=self.escape or False,
+                newlines_in_values=True,
+                invalid_row_handler=judge,
             ),
             pa.csv.ConvertOptions(
                 column_types=types,
@@ -120,18 +172,20 @@ class DelimitedFile:
         )
         last = None
         try:
-            if not self.empty:
-                reader = (pa.csv.read_csv if whole else pa.csv.open_csv)(self.path, *options)
+            for stream, skip in () if self.empty else self._streams():
+                reading.skip_rows = skip
+                reader = (pa.csv.read_csv if whole else pa.csv.open_csv)(stream, *options)
                 for batch in filter(len, reader.to_batches() if whole else reader):
                     last = batch[str(width - 1)][-1].cast(pa.binary()).as_py()
                     yield batch
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, csv.Error, UnicodeDecodeError, OSError) as error:
             raise self._uneven(uneven[0]) if uneven else unreadable(self.path, error) from error
         # Arrow lets the end of the file close a quote.
         if (
             last
             and last.endswith((b"\n", b"\r"))
             and last.count(self.delimiter.encode()) >= width - 1
+            and not self._ends_in_a_quote()
         ):
             raise InputError(f"{self.path} has a quote that is never closed, at {last[:40]!r}")
 

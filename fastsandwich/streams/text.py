@@ -36,6 +36,13 @@ WIDER = {
 }
 
 
+def _are_identifiers(text: Any, values: Any) -> bool:
+    """Whether the cells are whole numbers, so long that they would merge as floats."""
+    digits = (pc.ascii_is_decimal(pc.ascii_ltrim(part, "+-")) for part in (text[:64], text))
+    whole = all(pc.all(part, min_count=0).as_py() for part in digits)
+    return whole and pc.max(pc.abs(values)).as_py() > 2.0**53
+
+
 def _cast(text: Any, known: Any, decimal_comma: bool) -> Any:
     """In the narrowest type that holds the text and the batches before, of type `known`."""
     if text.null_count == len(text):
@@ -49,11 +56,7 @@ def _cast(text: Any, known: Any, decimal_comma: bool) -> Any:
             values = cells.cast(kind).combine_chunks()
         except pa.ArrowInvalid:
             continue
-        # Identifiers too long for an integer would merge as floats.
-        digits = (
-            pc.all(pc.ascii_is_decimal(part), min_count=0).as_py() for part in (text[:64], text)
-        )
-        if not (kind == pa.float64() and all(digits) and pc.max(values).as_py() >= 2.0**63):
+        if kind == known or kind != pa.float64() or not _are_identifiers(text, values):
             return values
     return None
 
