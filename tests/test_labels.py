@@ -110,6 +110,7 @@ ONE_PATTERN = {
     "Arrow integers": pa.array(BIG),
     "pandas on Arrow": pd.Series(BIG, dtype="int64[pyarrow]"),
     "Polars integers": pl.Series(BIG),
+    "Polars 128 bits": pl.Series([2**100 + 1, None, 2**100, 2**100 + 1, 3], dtype=pl.UInt128),
     "days": DAYS,
     "periods": DAYS.dt.to_period("D"),
     "zoned": ZONED,
@@ -130,6 +131,31 @@ def test_equal_labels_share_a_code_and_missing_ones_have_none(kind):
     assert labels.incomplete and len(set(labels.levels.tolist())) == 3
     if "zoned" in kind:
         assert labels.levels[a] == ZONED[0] and labels.levels[a].day == 28
+
+
+def test_a_multiindex_labels_rows_by_its_tuples():
+    x, y = np.random.default_rng(0).normal(size=(2, 60))
+    i = np.arange(60)
+    fit = fs.fit(x, y, vcov=fs.Cluster(pd.MultiIndex.from_arrays([i % 3, i % 5])))
+    assert fit.se == pytest.approx(fs.fit(x, y, vcov=fs.Cluster(i % 15)).se)
+
+
+@pytest.mark.parametrize(
+    ("term", "dtype"),
+    [
+        ("v", "f8"),
+        ("v", "i8"),
+        ("C(v)", "i8"),
+        ("v", "U"),
+        ("I(v * 2)", "f8"),
+        ("I(v.dt.day)", "M8[D]"),
+    ],
+)
+def test_a_masked_value_in_a_formula_is_missing(term, dtype):
+    y, i = np.random.default_rng(0).normal(size=60), np.arange(60)
+    v, kept = (i % 3).astype(dtype), i % 7 > 0
+    fit = fs.fit(f"y ~ {term}", {"y": y, "v": np.ma.array(v, mask=~kept)}, missing="drop")
+    assert fit.params == pytest.approx(fs.fit(f"y ~ {term}", {"y": y[kept], "v": v[kept]}).params)
 
 
 def test_a_number_beside_its_text():

@@ -88,7 +88,7 @@ class Inputs(Indexes):
 
     def labels(self, name: str, values: Any) -> Labels:
         column = self.column(name, values)
-        key = values if isinstance(values, str) else getattr(values, "array", values)  # pandas'
+        key = getattr(values, "array", values) if hasattr(values, "iloc") else values  # pandas'
         for earlier, labels in self._coded or ():
             if (
                 earlier is key

@@ -185,7 +185,7 @@ def _from_polars(values: Any, threads: int) -> Labels:
         keys = values.to_physical().cast(pl.Int64).fill_null(-(2**63))
         codes, first = code_keys(keys.to_numpy(), threads)
         return _from_levels(codes, levels := values.gather(first), levels.is_null(), threads)
-    if dtype.is_integer() and dtype != pl.Int128 or dtype == pl.Boolean:
+    if dtype.is_integer() and "128" not in str(dtype) or dtype == pl.Boolean:
         filled = values.fill_null(strategy="zero")
         return _from_masked(filled.to_numpy(), values.is_null().to_numpy(), threads)
     plain = dtype.is_float() or dtype in (pl.Date, pl.Datetime, pl.Duration)

@@ -185,7 +185,7 @@ def as_series(name: str, values: Any, wide: bool) -> Any:
         return values.reset_index(drop=True)
     if source == "pyarrow" and held != "category":
         return values.to_pandas(date_as_object=False)
-    if held != "other":
+    if held != "other" or isinstance(values, np.ma.MaskedArray):
         labels = encode(name, values)
         return pd.Series(pd.Series(labels.levels).array.take(labels.codes, allow_fill=True))
     series, zone = pd.Series(np.asarray(values)), getattr(values.dtype, "time_zone", None)

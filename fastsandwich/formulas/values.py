@@ -97,7 +97,7 @@ def _checked(name: str, values: Any, length: int) -> Any:
     if hasattr(values, "columns"):
         values = {key: values[key] for key in values.columns}
     elif not isinstance(values, dict) and library(values) in ("", "numpy"):
-        values = np.asarray(values)
+        values = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
         values = dict(enumerate(values.T)) if values.ndim == 2 else values
     if isinstance(values, dict):
         values = {key: v for key, v in values.items() if not str(key).startswith("__")}
