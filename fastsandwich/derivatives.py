@@ -56,24 +56,13 @@ def summed_jacobian(psi: Function, x: ArrayLike, weights: Floats | None = None) 
 
 def hessian(loglik: Function, x: ArrayLike, weights: Floats | None = None) -> Floats:
     """The (k, k) Hessian of the weighted sum of `loglik`'s terms, in about 3k(k + 1) calls."""
-    return _second_derivatives(loglik, x, lambda rows: _total(rows, weights))[0, :, :]
-
-
-def hessians(loglik: Function, x: ArrayLike) -> Floats:
-    """The (n, k, k) Hessians of n log-likelihood terms."""
-    return _second_derivatives(loglik, x, np.ravel)
-
-
-def _second_derivatives(
-    loglik: Function, x: ArrayLike, reduce: Callable[[Floats], Floats]
-) -> Floats:
     point = _Point(loglik, x, lambda value: value.reshape(-1, 1))
     k = point.x.size
-    result = np.empty((k, k, len(reduce(point.value))))
+    result = np.empty((k, k))
     steps, bends = np.empty(k), np.empty(k)
     for j in range(k):
         probe = point.along(j).search(2, 0)
-        result[j, j] = reduce(probe.derivative)
+        result[j, j] = _total(probe.derivative, weights)[0]
         steps[j] = math.ldexp(probe.side, probe.exponent)
         bends[j] = probe.signal[0] if probe.error[0] < _UNCONVINCING else 0
     for i, j in combinations(range(k), 2):
@@ -82,10 +71,10 @@ def _second_derivatives(
         if bends[i] and bends[j]:  # neither parameter's curvature may swamp the other's
             excess = round(math.log2(bends[i] / bends[j]) / 2)
             direction[i if excess > 0 else j] *= 2.0 ** -abs(excess)
-        both = reduce(_Line(point, direction, [0]).derivative(2))
+        both = _total(_Line(point, direction, [0]).derivative(2), weights)[0]
         apart = result[i, i] * direction[i] ** 2 + result[j, j] * direction[j] ** 2
         result[i, j] = result[j, i] = (both - apart) / (2 * direction[i] * direction[j])
-    return np.moveaxis(result, 2, 0)
+    return result
 
 
 def _total(rows: Floats, weights: Floats | None) -> Floats:

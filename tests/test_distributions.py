@@ -14,6 +14,7 @@ from test_projection import MEMBERS, unlisted
 
 import fastsandwich as fs
 from fastsandwich import derivatives
+from fastsandwich.distributions.catalogue import resolve
 
 N = 400
 LISTED = list(MEMBERS)[:11]
@@ -65,12 +66,14 @@ def test_maximum_likelihood(name, weighted):
     result, terms = fit(x, name, weights=w if weighted else None), loglik(name, x)
     k, groups = len(result.params), np.arange(N) % 25
     scores = w[:, None] * derivatives.scores(terms, result.params)
-    hessians = w[:, None, None] * derivatives.hessians(terms, result.params)
-    B = np.linalg.inv(-hessians.sum(axis=0))
+    B = np.linalg.inv(-derivatives.hessian(terms, result.params, w))
     assert np.abs(B @ scores.sum(axis=0) / result.se).max() < 1e-6
     assert result.loglik == pytest.approx(w @ terms(result.params), rel=1e-12)
     assert_allclose(result.scores(), scores, atol=1e-7 * np.abs(scores).max())
-    assert_allclose(result.hessians(), hessians, atol=1e-7 * np.abs(hessians).max())
+    hessians = result.hessians()
+    for mix in np.random.default_rng(3).normal(size=(2, N)):
+        mixed = derivatives.hessian(terms, result.params, w * mix)
+        assert_allclose(hessians.T @ mix, mixed, atol=1e-7 * np.abs(hessians).max())
     sums = np.array([scores[groups == g].sum(axis=0) for g in range(25)])
     assert_covariance(result.cov, N / (N - k) * B @ scores.T @ scores @ B)
     for vcov, expected in [
@@ -413,11 +416,22 @@ def test_a_support_that_ends_just_beyond_the_sample():
 
 
 def test_a_corner_at_the_edge_of_a_panel():
-    """The location passes through a clump, and with it the jump in the Hessian."""
-    x = np.r_[stats.skewcauchy(0.5).ppf(np.arange(0.5, 400) / 400), np.linspace(-0.01, 0.01, 60)]
-    for x[0] in -np.geomspace(100, 160, 60):  # which moves the panels
+    """The Hessian jumps at the location. The extremes put a panel's edge just beyond it."""
+    x = stats.skewcauchy(0.5).ppf(np.arange(0.5, 2000) / 2000)
+    x = np.r_[x, np.linspace(-0.01, 0.01, 300)]
+    low, median, high = np.quantile(x, [0.25, 0.5, 0.75], method="hazen")
+    for gap in 2e-4, -2e-4, 0, 0:
         result = fs.fit_distribution(x, stats.skewcauchy, vcov="model")
         assert_covariance(result.cov, np.linalg.inv(-result.hessians().sum(axis=0)), 1e-5)
+        edge = np.arcsinh(2 * (result.params[1] - median) / (high - low)) + gap
+        x[[0, 1999]] = median + (high - low) / 2 * np.sinh([edge - 9, edge + 9])
+
+
+def test_values_next_to_a_pole_of_the_hessian():
+    family, z = resolve(stats.gennorm, None), np.geomspace(3e-7, 1e-4, 60)
+    chart = family.chart(np.array([1.3, 0, 0.85]))
+    _, _, h = family.terms(chart, chart.origin, 0.85 * z)
+    assert_allclose(h[:, 1, 1], 1.3 * 0.3 * z**-0.7, rtol=1e-3)
 
 
 def test_a_narrow_peak_is_no_corner():
@@ -435,6 +449,13 @@ def test_an_underflowing_density_is_named(family, outlier):
     fixed = {"loc": 0} if family == "invweibull" else {}
     with pytest.raises(fs.InputError, match=f"SciPy's density for {family} underflows"):
         fs.fit_distribution(np.r_[outlier, sample("gamma", 6000)], family, fixed=fixed)
+
+
+def test_a_maximum_that_rounding_made_is_refused():
+    """The likelihood rises towards K = 0, where SciPy's density loses its digits."""
+    x = stats.exponnorm.rvs(1.5, size=40, random_state=np.random.default_rng(19))
+    with pytest.raises(fs.InputError, match="redundant"):
+        fs.fit_distribution(x, stats.exponnorm)
 
 
 def test_moments_of_a_model_with_huge_kurtosis():

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastsandwich import covariance, engine
 from fastsandwich._types import Floats
+from fastsandwich.arguments import reals
 from fastsandwich.config import thread_count
 from fastsandwich.covariance import Estimator
 from fastsandwich.covariance.scores import Known, Order, Scores
@@ -25,8 +26,8 @@ from fastsandwich.results.result import Result, assemble
 
 
 def _read_start(start: Any, names: Sequence[str] | None) -> tuple[Floats, list[str]]:
-    theta = np.atleast_1d(as_numbers("start", start)).astype(float)
-    if theta.ndim != 1 or not theta.size or not np.isfinite(theta).all():
+    theta = np.atleast_1d(reals("start", start))
+    if theta.ndim != 1 or not theta.size:
         raise InputError(f"start must be a vector of finite numbers; got {start!r}")
     labels = [f"theta{j}" for j in range(len(theta))] if names is None else list(map(str, names))
     if not len(set(labels)) == len(labels) == len(theta):

@@ -117,7 +117,7 @@ def _climb(family: ScipyFamily, sample: Sample, start: Floats) -> Climb:
         found = climb.found
         suspects = [climb.params] if found else [climb.params, start]  # a failure may end anywhere
         if not (family.discrete or any(family.is_smooth(point, sample) for point in suspects)):
-            if found:
+            if found and family.is_smooth(start, sample):
                 climb.sharpen()  # or the roughness is only rounding
             raise InputError(
                 f"{family.name}'s log density is not smooth: it has a corner that moves with the "

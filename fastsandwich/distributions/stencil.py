@@ -62,15 +62,17 @@ def differentiate(
             errors = np.maximum(fine * np.fmin(fine / rough, 1), rough * rough * rough)
             errors = np.where(np.isnan(errors), np.inf, errors / reach**6)
             error = errors.max(axis=0)
-            better = error < least[rows]
+            # But it counts against a step, or one so short as to see nothing would be the best.
+            total = error + 2e-16 * np.abs(values[0]) / (steps.min() * signal.max(axis=0)) ** 2
+            better = total < least[rows]
             bends = parts[:, 1]
             bends[k:] = (bends[k:] - bends[i[k:]] - bends[j[k:]]) / 2
             bends /= (steps[i] * steps[j])[:, None]
             kept = rows[better]
-            least[kept], first[kept] = error[better], parts[:k, 0].T[better] / steps
+            least[kept], first[kept] = total[better], parts[:k, 0].T[better] / steps
             second[kept[:, None], i, j] = second[kept[:, None], j, i] = bends.T[better]
             # A shorter step that does worse has met rounding, unless both were far too long.
-            again = (least[rows] > np.where(better, _TOLERANCE, 1e-5)) & np.isfinite(values[0])
+            again = (error > _TOLERANCE) & (better | (least[rows] > 1e-5)) & np.isfinite(values[0])
             if not again.any():
                 break
             long = (errors[:k, again] > _TOLERANCE).any(axis=1)
