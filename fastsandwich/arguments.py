@@ -18,6 +18,7 @@ def _number(value: Any) -> float:
     """A Python number, or NaN for anything else, which then fails every comparison."""
     if type(value) in (int, float):
         return value  # type: ignore[no-any-return]
+    value = value[()] if isinstance(value, np.ndarray) else value  # one without axes is a number
     return float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
 
 

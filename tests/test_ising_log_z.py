@@ -210,3 +210,7 @@ def test_result_takes_the_shape_of_beta():
 def test_bad_input(change, message):
     with pytest.raises(fs.InputError, match=message):
         log_z(**{"rows": 30, "cols": 30, "beta": 0.3} | change)
+
+
+def test_an_array_without_axes_is_a_side():
+    assert fs.ising.log_z(np.array(4), 5, 0.0) == pytest.approx(20 * np.log(2))
