@@ -1,4 +1,4 @@
-"""Ctrl-C and a cap on memory, each in a process of its own."""
+"""Ctrl-C and limits on memory and threads, each in a process of its own."""
 
 import os
 import subprocess
@@ -23,8 +23,9 @@ def data(n, k):
 """
 
 
-def run(code):
-    done = subprocess.run([sys.executable, "-c", PRELUDE + code], capture_output=True, text=True)
+def run(code, **environment):
+    command = [sys.executable, "-c", PRELUDE + code]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -70,3 +71,33 @@ except MemoryError:
     print((fs.fit(X[:, :2], y).params == before).all())
 """)
     assert output.strip() == "True"
+
+
+def test_fewer_threads_than_asked_for_give_the_same_bits():
+    code = """
+X, y = data(140_000, 3)
+a, b = rng.integers(9000, size=(2, len(y)))
+fits = [
+    fs.fit(X, y, family="poisson", absorb=[a, b], vcov=fs.Cluster(a * 10**9), threads=7),
+    fs.fit(X, y, vcov=fs.Cluster(np.char.add("a long label ", a.astype(str))), threads=7),
+    fs.fit(X[:500], y[:500], family="binomial", vcov=fs.Bootstrap(seed=1), threads=7),
+    fs.fit(*data(3000, 200), vcov="HC3", threads=7),
+    fs.fit_many(X, y, by=a % 500, family="binomial", threads=7),
+]
+print([fit.se.tolist() for fit in fits])
+"""
+    limits = [run(code, OMP_THREAD_LIMIT=limit) for limit in ("1", "3", "7")]
+    assert limits[0] == limits[1] == limits[2]
+
+
+def test_loops_of_different_sizes_keep_their_threads():
+    """Starting threads anew for each loop would outweigh the loops on a large machine."""
+    output = run("""
+import os
+from fastsandwich.kernels.base.mapping import parallel_map
+def threads_after(count):
+    parallel_map(abs, range(count), count)
+    return frozenset(os.listdir("/proc/self/task"))
+print(len({threads_after(count) for count in [6, 2] * 50}))
+""")
+    assert int(output) < 25  # a pause of 0.1 s lets them go

@@ -15,6 +15,7 @@ from fastsandwich.kernels.fitting.refits import Refits
 from fastsandwich.kernels.meats.unit_moments import UnitMoments
 
 SMALL = 2**21  # values in a table whose size does not matter
+LARGE = 2**28  # counts in a batch of draws, however many the threads
 
 
 def in_kernels(scores: Scores) -> bool:
@@ -72,7 +73,8 @@ class Refitter:
         if self.size < 2:
             unit = scores.unit if labels is None else "cluster"
             raise InputError(f"{name} needs at least two {unit}s, but there is only one")
-        self.batch = max(SMALL // (2 * self.units), scores.threads * (16 if self._tabled else 1))
+        ample = min(scores.threads * (16 if self._tabled else 1), max(4, LARGE // self.units))
+        self.batch = max(SMALL // (2 * self.units), ample)
 
     @property
     def _tabled(self) -> bool:

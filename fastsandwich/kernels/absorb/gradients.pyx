@@ -127,13 +127,11 @@ cdef class ConjugateGradients:
 
     cdef int each(self, parallel.Task task) except -1:
         cdef Py_ssize_t w, blocks = (self.schur.levels + BLOCK - 1) // BLOCK
-        cdef int status
-        with nogil:
-            memset(self.sums, 0, 8 * self.workers * (self.width + 8))
-            status = parallel.run(task, <void*>self, blocks, self.workers)
-            for w in range(1, self.workers):
-                axpy(1, self.sums + w * (self.width + 8), self.sums, self.width)
-        return parallel.check(status)
+        memset(self.sums, 0, 8 * self.workers * (self.width + 8))
+        parallel.each(task, <void*>self, blocks, self.workers)
+        for w in range(1, self.workers):
+            axpy(1, self.sums + w * (self.width + 8), self.sums, self.width)
+        return 0
 
     cdef int times(self, double* right) except -1:
         cdef int status

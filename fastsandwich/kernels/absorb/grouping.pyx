@@ -83,10 +83,7 @@ cdef int place(void* context, int worker, Py_ssize_t block) noexcept nogil:
 
 cdef int run(parallel.Task task, Job* job, Py_ssize_t size) except -1:
     cdef Py_ssize_t blocks = (size + BLOCK - 1) // BLOCK
-    cdef int status
-    with nogil:
-        status = parallel.run(task, job, blocks, min(job.workers, blocks))
-    return parallel.check(status)
+    return parallel.each(task, job, blocks, min(job.workers, blocks))
 
 
 def sort_by_first(Effects effects not None, used, bint with_slots, int threads):

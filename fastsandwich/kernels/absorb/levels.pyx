@@ -39,10 +39,7 @@ cdef int workers_for(Py_ssize_t rows, int threads) noexcept:
 
 
 cdef int run(parallel.Task task, Job* job, Py_ssize_t count, int workers) except -1:
-    cdef int status
-    with nogil:
-        status = parallel.run(task, job, (count + BLOCK - 1) // BLOCK, workers)
-    return parallel.check(status)
+    return parallel.each(task, job, (count + BLOCK - 1) // BLOCK, workers)
 
 
 cdef int tally(void* context, int worker, Py_ssize_t block) noexcept nogil:

@@ -15,8 +15,10 @@ from fastsandwich.kernels.absorb.level_sweep cimport LevelSweep
 from fastsandwich.kernels.absorb.schur cimport Schur
 from fastsandwich.kernels.base cimport parallel
 from fastsandwich.kernels.base.buffers cimport address, doubles
+from fastsandwich.kernels.base.hashes cimport stir
 from fastsandwich.kernels.base.linalg cimport axpy
 from fastsandwich.kernels.base.simd cimport quad
+from fastsandwich.kernels.base.symmetric cimport mirror
 from fastsandwich.kernels.fitting.model cimport Model
 
 cdef enum:
@@ -101,9 +103,7 @@ cdef int take_step(void* context, int worker, Py_ssize_t block) noexcept nogil:
 
 cdef inline double scatter(uint64_t value) noexcept nogil:
     """A number in [1, 2) that is as good as random."""
-    value = (value + 1) * 0x9E3779B97F4A7C15ULL
-    value = (value ^ (value >> 32)) * 0xD6E8FEB86659FD93ULL
-    value = (value ^ (value >> 32)) * 0xD6E8FEB86659FD93ULL
+    value = stir(stir((value + 1) * 0x9E3779B97F4A7C15ULL))
     return 1 + (value >> 11) / 9007199254740992.0
 
 
@@ -142,11 +142,7 @@ cdef class Projection:
             effects.values[level * width + model.k] = scatter(level)
 
     cdef int each(self, parallel.Task task) except -1:
-        cdef int status
-        cdef Py_ssize_t blocks = (self.job.levels + BLOCK - 1) // BLOCK
-        with nogil:
-            status = parallel.run(task, &self.job, blocks, self.workers)
-        return parallel.check(status)
+        return parallel.each(task, &self.job, (self.job.levels + BLOCK - 1) // BLOCK, self.workers)
 
     def __call__(self, scale, double forcing=0, Tails tails=QUADRATIC):
         """Solve the last pass's equations D'W D x = D'[u, W X], and return x' D'W D x.
@@ -154,7 +150,7 @@ cdef class Projection:
         Column 0 of x is the effects' Newton step. The others join the table, and the effects make
         up for that in the linear predictor. See `ConjugateGradients.solve` for the arguments.
         """
-        cdef Py_ssize_t w, i, j, k = self.job.k, width = self.job.width
+        cdef Py_ssize_t w, i, k = self.job.k, width = self.job.width
         cdef double* right = <double*>self.job.right
         cdef double* scratch
         if self.others is not None:
@@ -176,9 +172,7 @@ cdef class Projection:
                 axpy(1, scratch + i * width, explained + i * k, i + 1)
             self.reach = max(self.reach, scratch[(k + 1) * width])
             self.extent = max(self.extent, scratch[(k + 1) * width + 1])
-        for i in range(k):
-            for j in range(i):
-                explained[j * k + i] = explained[i * k + j]
+        mirror(explained, k, k)
         return result
 
     def move(self, double fraction):

@@ -172,7 +172,7 @@ cdef class Factor:
         """The inverse over the free columns."""
         cdef list memory = []
         cdef Py_ssize_t j, strips = (self.size + STRIP - 1) // STRIP
-        cdef int status, workers = useful_workers(self, (<double>self.size) ** 3 / 6)
+        cdef int workers = useful_workers(self, (<double>self.size) ** 3 / 6)
         cdef Inverse job
         job.factor, job.free, job.width, job.rank = <void*>self, free, strips * STRIP + 8, 0
         job.place = <Py_ssize_t*>allocate(memory, self.size * sizeof(Py_ssize_t))
@@ -184,7 +184,5 @@ cdef class Factor:
             job.strips[j] = doubles(memory, STRIP * job.width)
         out = np.empty((job.rank, job.rank))
         job.out = <double*>address(out)
-        with nogil:
-            status = parallel.run_balanced(invert_strip, &job, strips, workers)
-        parallel.check(status)
+        parallel.each_balanced(invert_strip, &job, strips, workers)
         return out

@@ -32,11 +32,8 @@ def parallel_map(function, items, int threads):
         return [function(item) for item in items]
     cdef Job job = Job()
     cdef Py_ssize_t count = len(items)
-    cdef int status
     job.function, job.items, job.context = function, items, copy_context()
-    with nogil:
-        status = parallel.run_balanced(<parallel.Task>call, <void*>job, count, min(threads, count))
-    parallel.check(status)
+    parallel.each_balanced(<parallel.Task>call, <void*>job, count, min(threads, count))
     if job.error is not None:
         raise job.error
     return items

@@ -36,15 +36,20 @@ cdef extern from * nogil:
     #ifdef _MSC_VER
     #include <intrin.h>
     #define take_next(counter) _InterlockedExchangeAdd64(counter, 1)
-    static __declspec(thread) volatile int* enclosing;
+    #define per_thread static __declspec(thread)
     #else
     #define take_next(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
-    static _Thread_local volatile int* enclosing;
+    #define per_thread static _Thread_local
     #endif
+    per_thread volatile int* enclosing;
+    per_thread int last_team;
+    per_thread long long last_needed;
     """
     long long take_next(long long* counter)  # counter++, atomically
     ctypedef int Flag "volatile int"
     Flag* enclosing  # the stop flag of the outermost loop that this thread is working for
+    int last_team  # the threads in the last loop that this thread led
+    long long last_needed  # when a loop last had work for them all
 
 HAS_OPENMP = FS_HAS_OPENMP
 
@@ -76,19 +81,38 @@ def processors():
     return omp_get_num_procs()
 
 
+cdef long long tenths_of_seconds() noexcept nogil:
+    cdef timespec now
+    timespec_get(&now, TIME_UTC)
+    return 10 * <long long>now.tv_sec + now.tv_nsec // 100000000
+
+
+cdef int team_for(int workers) noexcept nogil:
+    """The threads to ask for, of which any beyond `workers` stay idle.
+
+    libgomp ends the threads that a smaller team leaves out, and starts new ones for the next larger
+    team, which can take longer than the loop. So a team shrinks only once it has long been too big.
+    """
+    global last_team, last_needed
+    if workers <= 1 or forked or omp_get_num_threads() > 1:
+        return 1
+    cdef long long now = tenths_of_seconds()
+    if workers >= last_team or not 0 <= now - last_needed <= 1:
+        last_team, last_needed = workers, now
+    return last_team
+
+
 cdef int interrupted() noexcept nogil:
     """Run signal handlers, on the main thread and at most ten times a second; -1 if one raised.
 
     Other threads learn of that through their loop's flag, even in the middle of a long task.
     """
     global last_poll
-    cdef timespec now
     if enclosing and enclosing[0]:
         return -1
     if PyThread_get_thread_ident() != main_thread:
         return 0
-    timespec_get(&now, TIME_UTC)
-    cdef long long tick = 10 * <long long>now.tv_sec + now.tv_nsec // 100000000
+    cdef long long tick = tenths_of_seconds()
     if tick == last_poll:
         return 0
     last_poll = tick
@@ -130,21 +154,20 @@ cdef int run(Task task, void* context, Py_ssize_t blocks, int workers) noexcept 
     """Give each worker a fixed run of blocks, in order, so that its sums are reproducible."""
     cdef Flag stop = 0
     cdef Flag* shared = &stop
-    cdef int w
-    if workers <= 1:
-        run_range(task, context, 0, 0, blocks, shared)
-        return stop
-    if forked:  # with a result that was made for the parent's threads
+    cdef int w, team = team_for(workers)
+    workers = max(workers, 1)
+    if team == 1:
         for w in range(workers):
             run_range(task, context, w, blocks * w // workers, blocks * (w + 1) // workers, shared)
         return stop
-    for w in prange(workers, num_threads=workers, schedule="static", chunksize=1):
+    for w in prange(workers, num_threads=team, schedule="static", chunksize=1):
         run_range(task, context, w, blocks * w // workers, blocks * (w + 1) // workers, shared)
     return stop
 
 
 cdef struct Shared:
     Flag stop
+    int workers
     char padding[128]  # every worker reads `stop` often, and writes what follows
     long long taken, finished
     Lock busy  # until the last worker has finished
@@ -152,7 +175,7 @@ cdef struct Shared:
 
 cdef void take_blocks(Task task, void* context, Py_ssize_t blocks, Shared* shared) noexcept nogil:
     cdef int worker = omp_get_thread_num(), tries = 0, patience = 0
-    cdef Py_ssize_t block = take_next(&shared.taken)
+    cdef Py_ssize_t block = take_next(&shared.taken) if worker < shared.workers else blocks
     while block < blocks and not shared.stop:
         run_range(task, context, worker, block, block + 1, &shared.stop)
         block = take_next(&shared.taken)
@@ -170,13 +193,27 @@ cdef int run_balanced(Task task, void* context, Py_ssize_t blocks, int workers) 
     """Hand out blocks as workers come free: for uneven blocks that each write their own output."""
     cdef Shared state
     cdef Shared* shared = &state
-    if workers <= 1 or blocks <= 1 or forked:
+    state.workers = min(<Py_ssize_t>workers, blocks)
+    cdef int team = team_for(state.workers)
+    if team == 1:
         return run(task, context, blocks, 1)
     state.stop, state.taken, state.finished, state.busy = 0, 0, 0, PyThread_allocate_lock()
     if not state.busy:
         return run(task, context, blocks, workers)
     PyThread_acquire_lock_timed(state.busy, 0, False)
-    with parallel(num_threads=workers):
+    with parallel(num_threads=team):
         take_blocks(task, context, blocks, shared)
     PyThread_free_lock(state.busy)
     return state.stop
+
+
+cdef int each(Task task, void* context, Py_ssize_t blocks, int workers) except -1:
+    """`run`, for a caller who holds the GIL."""
+    with nogil:
+        return run(task, context, blocks, workers)
+
+
+cdef int each_balanced(Task task, void* context, Py_ssize_t blocks, int workers) except -1:
+    """`run_balanced`, for a caller who holds the GIL."""
+    with nogil:
+        return run_balanced(task, context, blocks, workers)

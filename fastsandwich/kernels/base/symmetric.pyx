@@ -62,16 +62,14 @@ cdef double* padded(
 cdef int dense(Job job, Py_ssize_t size, int threads) except -1:
     cdef list memory = []
     cdef Py_ssize_t w, strips = (job.rows + STRIP - 1) // STRIP
-    cdef int status, workers = max(1, min(threads, strips, job.rows * size * size // 500000))
+    cdef int workers = max(1, min(threads, strips, job.rows * size * size // 500000))
     job.ld = (size + 7) // 8 * 8 | 8  # odd in cache lines, so that rows fall in different sets
     job.outer = padded(memory, job.outer, job.rows, size, job.ld)
     job.inner = padded(memory, job.inner, size, size, job.ld)
     job.scratch = <double**>allocate(memory, workers * sizeof(double*))
     for w in range(workers):
         job.scratch[w] = doubles(memory, min(<Py_ssize_t>STRIP, job.rows) * (job.ld + job.rows + 3))
-    with nogil:
-        status = parallel.run_balanced(dense_strip, &job, strips, workers)
-    return parallel.check(status)
+    return parallel.each_balanced(dense_strip, &job, strips, workers)
 
 
 cdef int sparse(Job job, Py_ssize_t size, Py_ssize_t entries) except -1:

@@ -4,7 +4,6 @@
 from libc.stdint cimport int64_t
 
 from fastsandwich.kernels.base.ahead cimport Ahead
-from fastsandwich.kernels.base.simd cimport LANES, prefetch, quad
 
 
 cdef enum:
@@ -37,23 +36,5 @@ cdef struct Tile:
     int violations  # rows that contradict the last separating direction
 
 
-cdef inline void prefetch_kilobyte(const char* start) noexcept nogil:
-    cdef int line
-    for line in range(16):
-        prefetch(start + 64 * line)
-
-
 cdef inline int round_up(int count) noexcept nogil:
     return (count + PAD - 1) // PAD * PAD
-
-
-cdef inline void add_row(const double* row, int width, double* out) noexcept nogil:
-    """Add one row of a block of columns to a row of a table."""
-    cdef double values[4]
-    cdef Py_ssize_t j, lane, whole = width - width % 4 if LANES > 2 else 0
-    for j in range(0, whole, 4):
-        for lane in range(4):
-            values[lane] = row[(j + lane) * LD]
-        (<quad*>(out + j))[0] += (<quad*>values)[0]
-    for j in range(whole, whole + width % 4 if LANES > 2 else width):
-        out[j] += row[j * LD]

@@ -6,6 +6,7 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from fastsandwich.kernels.base cimport parallel
 from fastsandwich.kernels.base.buffers cimport address, allocate
+from fastsandwich.kernels.base.hashes cimport stir
 from fastsandwich.kernels.base.simd cimport prefetch
 
 cdef enum:
@@ -26,7 +27,7 @@ cdef struct Census:
 cdef int find_slots(Census* census, Py_ssize_t first, uint64_t* slots) noexcept nogil:
     cdef int i, way, count = min(<Py_ssize_t>BLOCK, census.n - first), shift = census.shift
     cdef const int32_t* codes
-    cdef uint64_t levels, value
+    cdef uint64_t levels
     for i in range(count):
         slots[i] = 0
     for way in range(census.ways):
@@ -34,8 +35,7 @@ cdef int find_slots(Census* census, Py_ssize_t first, uint64_t* slots) noexcept 
         for i in range(count):
             slots[i] = slots[i] * levels + max(codes[i], 0)
     for i in range(count if shift else 0):
-        value = slots[i] * 0x9E3779B97F4A7C15ULL
-        slots[i] = ((value ^ (value >> 32)) * 0xD6E8FEB86659FD93ULL) >> shift
+        slots[i] = stir(slots[i] * 0x9E3779B97F4A7C15ULL) >> shift
     return count
 
 

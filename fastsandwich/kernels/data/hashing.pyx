@@ -11,6 +11,7 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t, uint64_t
 
 from fastsandwich.kernels.base.buffers cimport address
+from fastsandwich.kernels.base.hashes cimport stir
 from fastsandwich.kernels.base.simd cimport prefetch
 from fastsandwich.kernels.data.keys cimport (
     BLOCK,
@@ -19,7 +20,6 @@ from fastsandwich.kernels.data.keys cimport (
     block_length,
     each_block,
     load_keys,
-    stir,
     workers_for,
 )
 

@@ -1,6 +1,6 @@
 # A vector of numbers read as 64-bit keys, a block at a time, and the loop over those blocks.
 
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
 
 from fastsandwich.kernels.base cimport parallel
 from fastsandwich.kernels.base.buffers cimport address
@@ -52,12 +52,4 @@ cdef inline int workers_for(Py_ssize_t n, int threads) noexcept:
 
 
 cdef inline int each_block(parallel.Task task, void* job, Py_ssize_t n, int threads) except -1:
-    cdef int status, workers = workers_for(n, threads)
-    with nogil:
-        status = parallel.run(task, job, (n + BLOCK - 1) // BLOCK, workers)
-    return parallel.check(status)
-
-
-cdef inline uint64_t stir(uint64_t x) noexcept nogil:
-    """One step of a hash. It is one-to-one, and its high bits depend on all of x."""
-    return (x ^ (x >> 32)) * 0xD6E8FEB86659FD93ULL
+    return parallel.each(task, job, (n + BLOCK - 1) // BLOCK, workers_for(n, threads))

@@ -110,7 +110,7 @@ def sort_rows(codes, levels, rows=None, int threads=1):
     job.n, job.levels = len(codes if rows is None else rows), levels
     job.shift = int(levels).bit_length() - 8 if levels > 4096 else 0
     cdef Py_ssize_t buckets = (job.levels + (1 << job.shift) - 1) >> job.shift
-    cdef int status, workers = workers_for(job.n, threads)
+    cdef int workers = workers_for(job.n, threads)
     job.ld = buckets + 10  # the workers share no cache line
     cursors = np.zeros((workers, job.ld), np.int64)
     job.cursors = <int64_t*>address(cursors)
@@ -136,7 +136,5 @@ def sort_rows(codes, levels, rows=None, int threads=1):
     starts = np.zeros(levels + 1, np.int64)
     starts[levels] = len(order)
     job.scratch, job.starts = <int64_t*>address(scratch), <int64_t*>address(starts)
-    with nogil:
-        status = parallel.run_balanced(sort_bucket, &job, buckets, workers)
-    parallel.check(status)
+    parallel.each_balanced(sort_bucket, &job, buckets, workers)
     return order, starts

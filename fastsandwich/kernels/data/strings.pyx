@@ -12,9 +12,10 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from fastsandwich.kernels.base.buffers cimport address, allocate
+from fastsandwich.kernels.base.hashes cimport stir
 from fastsandwich.kernels.base.simd cimport prefetch
 from fastsandwich.kernels.data.arrow cimport ArrowArray, ArrowArrayStream, ArrowSchema
-from fastsandwich.kernels.data.keys cimport BLOCK, block_length, each_block, stir
+from fastsandwich.kernels.data.keys cimport BLOCK, block_length, each_block
 
 from fastsandwich.kernels.data.hashing import code_keys
 

@@ -79,11 +79,9 @@ cdef class Batch:
         self.reports_out = <Report*>address(self.reports)
 
     def __call__(self):
-        cdef int status, workers = len(self.workers)
+        cdef int workers = len(self.workers)
         cdef Py_ssize_t runs = (self.count + self.run - 1) // self.run
-        with nogil:
-            status = parallel.run_balanced(fit_run, <void*>self, runs, workers)
-        parallel.check(status)
+        parallel.each_balanced(fit_run, <void*>self, runs, workers)
         return self
 
     cdef void point(self, Rows view, Py_ssize_t fit) noexcept nogil:

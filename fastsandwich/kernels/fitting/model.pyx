@@ -13,9 +13,10 @@ from libc.string cimport memset
 
 from fastsandwich.kernels.base.ahead cimport fetch
 from fastsandwich.kernels.base.buffers cimport allocate, doubles, view
+from fastsandwich.kernels.base.hashes cimport roll_in, seal
 from fastsandwich.kernels.base.lanes cimport if_less
 from fastsandwich.kernels.base.linalg cimport combine, dot, squared_norms
-from fastsandwich.kernels.base.simd cimport LANES, splat, to_bits, vec
+from fastsandwich.kernels.base.simd cimport LANES, splat, vec
 from fastsandwich.kernels.base.tile cimport LD, TILE, Tile
 from fastsandwich.kernels.data.rows cimport Rows, compact
 from fastsandwich.kernels.families.family cimport Family
@@ -45,14 +46,10 @@ cdef void multiply(const double* a, const double* b, int padded, double* out) no
         (<vec*>out)[i] = (<const vec*>a)[i] * (<const vec*>b)[i]
 
 
-cdef inline uint64_t stir(uint64_t state, double value) noexcept nogil:
-    return ((state << 23) | (state >> 41)) + to_bits(value)
-
-
 cdef inline void stir_in(uint64_t* hashes, const double* a, const double* b, int n) noexcept nogil:
     cdef int i
     for i in range(n):
-        hashes[i] = stir(stir(hashes[i], a[i]), b[i])
+        hashes[i] = roll_in(roll_in(hashes[i], a[i]), b[i])
 
 
 cdef class Model:
@@ -241,7 +238,7 @@ cdef class Model:
     cdef uint64_t fingerprint(self, Tile* tile) noexcept nogil:
         """A hash of each row's values and index, which adds up in any order."""
         cdef uint64_t hashes[TILE]
-        cdef uint64_t value, result = 0
+        cdef uint64_t result = 0
         cdef double* second
         cdef Py_ssize_t i
         for i in range(tile.padded):
@@ -254,6 +251,5 @@ cdef class Model:
         if self.rows.w.data or self.rows.f.data or self.rows.trials.data:
             stir_in(hashes, tile.w, tile.f, tile.padded)
         for i in range(tile.count):
-            value = (hashes[i] ^ (hashes[i] >> 32)) * 0xD6E8FEB86659FD93ULL
-            result += value ^ (value >> 32)
+            result += seal(hashes[i])
         return result

@@ -12,9 +12,9 @@ from libc.string cimport memcpy, memset
 
 from fastsandwich.kernels.base cimport parallel
 from fastsandwich.kernels.base.buffers cimport address, allocate
+from fastsandwich.kernels.base.hashes cimport split_mix
 from fastsandwich.kernels.fitting.model cimport Model
 from fastsandwich.kernels.fitting.newton cimport Newton, Status
-from fastsandwich.kernels.meats.splitmix cimport split_mix
 
 
 cdef struct Worker:
@@ -66,7 +66,7 @@ cdef class Refits:
 
     def __init__(self, Model model not None, codes, base, int threads):
         cdef Newton newton
-        rows = model.rows
+        rows, threads = model.rows, parallel.affordable(threads, 2 * model.rows.length)
         self.model, self.threads, self.memory = model, threads, [codes, base]
         self.codes, self.base = <const int32_t*>address(codes), <const double*>address(base)
         self.workers = <Worker*>allocate(self.memory, threads * sizeof(Worker))
@@ -87,14 +87,11 @@ cdef class Refits:
         A refit that fails has a change of NaN.
         """
         cdef Py_ssize_t draws = len(counts)
-        cdef int status
         changes = np.empty((draws, self.model.size))
         lost = np.zeros(changes.shape, bool)
         self.counts, self.units = <const double*>address(counts), counts.shape[1]
         self.changes, self.lost = <double*>address(changes), <char*>address(lost)
-        with nogil:
-            status = parallel.run_balanced(refit_draw, <void*>self, draws, self.threads)
-        parallel.check(status)
+        parallel.each_balanced(refit_draw, <void*>self, draws, self.threads)
         return changes, lost
 
     cdef int refit(self, Worker* worker, Py_ssize_t draw) noexcept nogil:
@@ -143,8 +140,6 @@ def draw_counts(keys, Py_ssize_t units, int threads):
     counts = np.empty((len(keys), units))
     cdef Draws job = Draws(<const uint64_t*>address(keys), <double*>address(counts), units)
     cdef Py_ssize_t draws = len(keys)
-    cdef int status, workers = min(threads, 1 + draws * units // 20000)
-    with nogil:
-        status = parallel.run(draw_one, &job, draws, workers)
-    parallel.check(status)
+    cdef int workers = min(threads, 1 + draws * units // 20000)
+    parallel.each(draw_one, &job, draws, workers)
     return counts

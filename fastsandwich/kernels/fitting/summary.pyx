@@ -14,8 +14,9 @@ from libc.string cimport memset
 
 from fastsandwich.kernels.base cimport parallel
 from fastsandwich.kernels.base.buffers cimport address, allocate
+from fastsandwich.kernels.base.hashes cimport roll_in, seal
 from fastsandwich.kernels.base.lanes cimport lanes, maximum, minimum
-from fastsandwich.kernels.base.simd cimport LANES, clip, log, prefetch, splat, to_bits, total, vec
+from fastsandwich.kernels.base.simd cimport LANES, clip, log, prefetch, splat, total, vec
 from fastsandwich.kernels.base.tile cimport TILE, Tile
 from fastsandwich.kernels.data.rows cimport Rows
 from fastsandwich.kernels.families.statistics cimport Anchor, Kind, Statistics
@@ -93,17 +94,16 @@ cdef inline void add_weighted(Tile* tile, Statistics statistics, Worker* worker)
 
 cdef inline uint64_t digest(const double* values, int padded, uint64_t seed) noexcept nogil:
     cdef uint64_t[8] states
-    cdef uint64_t state, result = 0
+    cdef uint64_t result = 0
     cdef int i, j
     for j in range(8):
         states[j] = seed + j
     for i in range(0, padded, 8):
         prefetch(values + i + 4 * TILE)
         for j in range(8):
-            states[j] = ((states[j] << 23) | (states[j] >> 41)) + to_bits(values[i + j])
+            states[j] = roll_in(states[j], values[i + j])
     for j in range(8):
-        state = (states[j] ^ (states[j] >> 32)) * 0xD6E8FEB86659FD93ULL
-        result += state ^ (state >> 32)
+        result += seal(states[j])
     return result
 
 
@@ -209,16 +209,12 @@ cdef class Summary:
         cdef Tile* tile
         cdef double rows = 0, invalid = 0, constant = 0
         cdef double* sums = self.sums
-        cdef int w, i, status
+        cdef int w, i
         for w in range(self.count):
             worker, tile = self.workers[w], self.workers[w].tile
             memset(worker, 0, sizeof(Worker))
             worker.least, worker.greatest, worker.tile = splat(INFINITY), splat(-INFINITY), tile
-        with nogil:
-            status = parallel.run(
-                add_block, <void*>self, self.rows.n // (BLOCK * TILE) + 1, self.count
-            )
-        parallel.check(status)
+        parallel.each(add_block, <void*>self, self.rows.n // (BLOCK * TILE) + 1, self.count)
         memset(sums, 0, sizeof(self.sums))
         self.least, self.greatest, self.fingerprint = INFINITY, -INFINITY, 0
         for w in range(self.count):

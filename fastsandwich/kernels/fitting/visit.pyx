@@ -18,6 +18,7 @@ cdef int useful_workers(Model model, Py_ssize_t rows, int threads) noexcept nogi
     """At most `threads`, and few enough that each has tens of microseconds of work."""
     cdef double work = rows * (40 + model.size * (8 + 0.15 * model.k))
     cdef double least = max(4 * TILE, model.size // 2)  # rows that outweigh a worker's own sums
+    threads = parallel.affordable(threads, 2.0 * model.size * model.size)
     return <int>max(1.0, min(<double>threads, work / 5e5, rows / least))
 
 
@@ -31,7 +32,7 @@ cdef int each_tile(
     Visit visit, void* job, Model model, int threads, Py_ssize_t scratch_columns=0
 ) except -1:
     cdef list memory = []
-    cdef int worker, status, workers = useful_workers(model, model.rows.n, threads)
+    cdef int worker, workers = useful_workers(model, model.rows.n, threads)
     cdef Loop loop = Loop(
         visit, job, <void*>model, <Tile**>allocate(memory, workers * sizeof(Tile*)),
         <double**>allocate(memory, workers * sizeof(double*)),
@@ -40,6 +41,4 @@ cdef int each_tile(
         loop.tiles[worker] = model.new_tile(memory)
         if scratch_columns:
             loop.scratch[worker] = doubles(memory, LD * scratch_columns)
-    with nogil:
-        status = parallel.run(visit_tile, &loop, (model.rows.n + TILE - 1) // TILE, workers)
-    return parallel.check(status)
+    return parallel.each(visit_tile, &loop, (model.rows.n + TILE - 1) // TILE, workers)

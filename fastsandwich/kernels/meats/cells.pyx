@@ -77,7 +77,7 @@ def run_outer(Model model not None, starts, bounds, int threads, bint by_row):
     """
     cdef list memory = []
     cdef Py_ssize_t width = model.rank(), blocks = len(bounds) - 1
-    cdef int worker, status, workers = useful_workers(model, model.rows.n, threads)
+    cdef int worker, workers = useful_workers(model, model.rows.n, threads)
     cdef Job job
     job.model, job.by_row = <void*>model, by_row
     job.starts, job.bounds = <const int64_t*>address(starts), <const int64_t*>address(bounds)
@@ -87,9 +87,7 @@ def run_outer(Model model not None, starts, bounds, int threads, bint by_row):
         job.workers[worker].tile = model.new_tile(memory)
         job.workers[worker].sums = doubles(memory, width * LD)
         job.workers[worker].outer = <double*>address(outer[worker])
-    with nogil:
-        status = parallel.run(sum_block, &job, blocks, workers)
-    parallel.check(status)
+    parallel.each(sum_block, &job, blocks, workers)
     cdef int64_t count = 0
     for worker in range(workers):
         count += job.workers[worker].runs - by_row * job.workers[worker].rows

@@ -211,11 +211,13 @@ def lagged_products(Model model not None, ticks, int64_t reach, weights, double 
     """
     cdef list memory = []
     cdef Py_ssize_t n = model.rows.n, k = model.rank(), width = whole_vectors(k)
-    cdef int worker, status, workers = useful_workers(model, n, threads)
+    cdef Py_ssize_t capacity = min(n, 2 * min(reach, n) + 3 * TILE)
+    cdef int worker, workers = useful_workers(model, n, threads)
+    workers = parallel.affordable(workers, capacity * (width + 1))
     cdef Window* w
     cdef Job job = Job(
-        <void*>model, <const int64_t*>address(ticks), reach, NULL, slope, k, width,
-        min(n, 2 * min(reach, n) + 3 * TILE), <Window**>allocate(memory, 8 * workers),
+        <void*>model, <const int64_t*>address(ticks), reach, NULL, slope, k, width, capacity,
+        <Window**>allocate(memory, 8 * workers),
     )
     if weights is not None:  # with zeros for the lags that four rows reach beyond either end
         weights = np.concatenate([np.zeros(4), weights, np.zeros(4)])
@@ -229,9 +231,7 @@ def lagged_products(Model model not None, ticks, int64_t reach, weights, double 
         w.total = w.products + k * width
         w.first, w.plain, w.aged = w.total + width, w.total + 2 * width, w.total + 3 * width
         w.past = w.aged + width
-    with nogil:
-        status = parallel.run(add_tile, &job, (n + TILE - 1) // TILE, workers)
-    parallel.check(status)
+    parallel.each(add_tile, &job, (n + TILE - 1) // TILE, workers)
     sums, first, last = np.zeros((k + 1, k)), None, None
     for worker in range(workers):
         w = job.windows[worker]

@@ -77,7 +77,7 @@ cdef object total(parallel.Task task, matrix, codes, Py_ssize_t length, int thre
     cdef list memory = []
     cdef Job* job = <Job*>allocate(memory, sizeof(Job))
     cdef Py_ssize_t n = len(matrix), k = matrix.shape[1], tail = min(n, 8)
-    cdef int status, workers = max(1, min(threads, n * k // 100000, max(2, n // (4 * length))))
+    cdef int workers = max(1, min(threads, n * k // 100000, max(2, n // (4 * length))))
     job.k, job.width = k, whole_vectors(k + 1)
     job.size = length * job.width
     job.sums = doubles(memory, workers * job.size)
@@ -87,9 +87,7 @@ cdef object total(parallel.Task task, matrix, codes, Py_ssize_t length, int thre
     for rows, first, job.n in ((matrix, 0, n - tail), (padded, n - tail, tail)):
         job.scores = <const double*>address(rows)
         job.codes = <const int32_t*>address(None if codes is None else codes[first:])
-        with nogil:
-            status = parallel.run(task, job, (job.n + BLOCK - 1) // BLOCK, workers)
-        parallel.check(status)
+        parallel.each(task, job, (job.n + BLOCK - 1) // BLOCK, workers)
     sums, *others = view(memory, job.sums, (workers, length, job.width))
     with np.errstate(all="ignore"):
         for other in others:

@@ -24,10 +24,8 @@ cdef struct Job:
 
 
 cdef int run(parallel.Task task, Job* job, int threads) except -1:
-    cdef int status, workers = min(threads, 1 + job.n // (16 * BLOCK))
-    with nogil:
-        status = parallel.run(task, job, (job.n + BLOCK - 1) // BLOCK, workers)
-    return parallel.check(status)
+    cdef int workers = min(threads, 1 + job.n // (16 * BLOCK))
+    return parallel.each(task, job, (job.n + BLOCK - 1) // BLOCK, workers)
 
 
 cdef int follow_curve(void* context, int worker, Py_ssize_t block) noexcept nogil:

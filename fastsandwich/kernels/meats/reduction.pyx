@@ -171,7 +171,7 @@ def reduce_runs(Model model not None, starts, bounds, root, contrasts, double po
     """
     cdef list memory = []
     cdef Py_ssize_t blocks = len(bounds) - 1, runs = bounds[blocks] - bounds[0]
-    cdef int worker, status, i
+    cdef int worker, i
     cdef Job job
     job.model, job.power, job.p, job.q = <void*>model, power, len(root), len(contrasts)
     job.ld, job.height = (job.p + LANES - 1) // LANES * LANES, job.q // 4 * 4 + 4
@@ -195,7 +195,5 @@ def reduce_runs(Model model not None, starts, bounds, root, contrasts, double po
     job.scores, job.large = <double*>address(scores), <int32_t*>address(large)
     job.plain, job.adjusted = <double*>address(plain), <double*>address(adjusted)
     job.shares = <double*>address(shares)
-    with nogil:
-        status = parallel.run_balanced(reduce_block, &job, blocks, workers)
-    parallel.check(status)
+    parallel.each_balanced(reduce_block, &job, blocks, workers)
     return scores, plain[..., :job.p], adjusted[..., :job.p], large, shares[..., :job.p]

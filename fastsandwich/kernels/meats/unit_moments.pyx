@@ -56,7 +56,7 @@ cdef class UnitMoments:
 
     def __init__(self, Model model not None, codes, Py_ssize_t units, bint repeated, int threads):
         cdef Py_ssize_t k = model.rank()
-        cdef int worker, status
+        cdef int worker
         self.model, self.memory, self.codes = model, [], <const int32_t*>address(codes)
         self.k, self.units, self.repeated, self.threads = k, units, repeated, threads
         self.width = whole_vectors(k * (k + 3) // 2)
@@ -73,23 +73,18 @@ cdef class UnitMoments:
                 doubles(self.memory, k * k), model.new_tile(self.memory),
                 self.table + worker % adders * size,
             )
-        with nogil:
-            status = parallel.run(add_tile, <void*>self, (n + TILE - 1) // TILE, adders)
-        parallel.check(status)
+        parallel.each(add_tile, <void*>self, (n + TILE - 1) // TILE, adders)
         for worker in range(1, adders):
             axpy(1, self.workers[worker].table, self.table, size)
 
     def __call__(self, counts):
         """For each row of counts, the change in the working parameters; NaN if near singular."""
-        cdef int status
         changes = np.empty((len(counts), self.k))
         self.counts, self.changes = <const double*>address(counts), <double*>address(changes)
         self.draws = len(counts)
-        with nogil:
-            status = parallel.run_balanced(
-                solve_group, <void*>self, (self.draws + GROUP - 1) // GROUP, self.threads
-            )
-        parallel.check(status)
+        parallel.each_balanced(
+            solve_group, <void*>self, (self.draws + GROUP - 1) // GROUP, self.threads
+        )
         return changes
 
     cdef void add_tile(self, Worker* worker, Py_ssize_t start) noexcept nogil:

@@ -11,9 +11,9 @@ from libc.string cimport memset
 
 from fastsandwich.kernels.base cimport parallel
 from fastsandwich.kernels.base.buffers cimport address, allocate, doubles, view
+from fastsandwich.kernels.base.hashes cimport split_mix
 from fastsandwich.kernels.base.products cimport whole_vectors
 from fastsandwich.kernels.base.simd cimport LANES, splat, vec
-from fastsandwich.kernels.meats.splitmix cimport split_mix
 
 cdef enum:
     ROWS = 256  # of a table
@@ -121,7 +121,7 @@ def draw_sums(parts, moves, slopes, points, key, Py_ssize_t first, Py_ssize_t dr
     while job.patterns * job.values <= ROWS:
         job.size, job.patterns = job.size + 1, job.patterns * job.values
     cdef Py_ssize_t groups = (job.clusters - 1) // (TABLES * job.size) + 1
-    cdef int worker, status, workers = max(1, min(threads, groups // 4))
+    cdef int worker, workers = max(1, min(threads, groups // 4))
     cdef double* sums = doubles(memory, workers * draws * job.width)
     job.workers = <Worker*>allocate(memory, workers * sizeof(Worker))
     for worker in range(workers):
@@ -129,8 +129,6 @@ def draw_sums(parts, moves, slopes, points, key, Py_ssize_t first, Py_ssize_t dr
             <vec*>doubles(memory, TABLES * ROWS * LANES), <vec*>(sums + worker * draws * job.width),
             doubles(memory, TABLES * job.size * job.width), <uint8_t*>doubles(memory, draws),
         )
-    with nogil:
-        status = parallel.run(add_group, &job, groups, workers)
-    parallel.check(status)
+    parallel.each(add_group, &job, groups, workers)
     total = view(memory, sums, (workers, draws * job.width)).sum(axis=0)
     return total.reshape(-1, draws, LANES).swapaxes(1, 2).reshape(-1, draws)[: 2 + 2 * job.k]
