@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import null_space
 from support.degenerate import existing_estimates
 
 import fastsandwich as fs
@@ -114,3 +115,17 @@ def test_a_lone_unit_is_found_wherever_the_last_step_lands(vcov):
         X = np.column_stack([rng.standard_normal(60), np.arange(60) == rng.integers(60)])
         fit = fs.fit(X, 1 + rng.poisson(2, 60), family="poisson", vcov=vcov)
         assert_array_equal(np.isnan(fit.se), [False, False, True])
+
+
+@pytest.mark.parametrize("seed", [11, 17, 23, 28, 29])
+def test_repeated_separation_blanks_only_what_the_kept_rows_do_not_identify(seed):
+    rng, n = np.random.default_rng(seed), (40, 80, 200)[seed % 3]
+    a, b, x = rng.integers(n // 5, size=n), rng.integers(n // 6, size=n), rng.normal(size=n)
+    X = np.column_stack([x, a[:, None] == np.unique(a)[1:], b[:, None] == np.unique(b)[1:]])
+    eta, link = x - 2 + rng.normal(size=n)[a], ("logit", "probit", "cloglog", "log")[seed % 4]
+    y = rng.poisson(np.exp(eta)) if link == "log" else rng.logistic(eta) > 0
+    with pytest.warns(fs.EstimabilityWarning, match="Separation"):
+        family = "poisson" if link == "log" else "binomial"
+        fit = fs.fit(X, y, family=family, link=link, vcov="model")
+    null = null_space(np.column_stack([np.ones(n), X])[fit.rows])
+    assert (np.isnan(fit.params) == (np.abs(null).sum(axis=1) > 1e-8)).all()

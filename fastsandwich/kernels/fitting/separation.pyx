@@ -161,7 +161,7 @@ cdef class Rank:
         for i in range(k - 1, 0, -1):
             if self.model.free[i] and not self.factor.inverses[i]:
                 for j in range(i + 1, k):
-                    if mix[j * k + i]:
+                    if self.model.free[j] and mix[j * k + i]:
                         axpy(-mix[j * k + i], mix + i * k, mix + j * k, i + 1)
         for j in range(k):
             if self.model.free[j] and not self.factor.inverses[j]:
