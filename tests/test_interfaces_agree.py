@@ -12,7 +12,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastsandwich as fs
-from fastsandwich.streams import delimited
 
 TERMS = ["x", "z", "n", "flag", "a", "b", "C(k)", "log(z)", "I(x**2)", "I(n * n)", "I(a == 'q')"]
 LABELS = [
@@ -65,7 +64,6 @@ def sources(table, rng, folder):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FASTSANDWICH_SEEDS", 4))))
 def test_every_interface_gives_the_fit_to_arrays(seed, tmp_path, monkeypatch):
     monkeypatch.setattr("fastsandwich.streams.source.BATCH", 128)
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 8000)
     rng = np.random.default_rng(seed)
     table, right = problem(rng)
     family = rng.choice(["gaussian", "poisson"])

@@ -24,7 +24,6 @@ def small_batches(monkeypatch):
     """So that little tables take the paths of large ones."""
     monkeypatch.setattr("fastsandwich.streams.source.BATCH", 256)
     monkeypatch.setattr(fitting, "SAMPLED_PARTS", 2)
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 8000)
     monkeypatch.setattr(text, "HELD_BYTES", 30_000)
     monkeypatch.setattr(start, "MOST_VALUES", 4000)
 
@@ -321,11 +320,7 @@ SAVED = {
     "comments": "# Sales\n# by firm\n" + CLEAN,
     "spaces": CLEAN.replace(",", ", "),
     "old Mac": CLEAN.replace("\n", "\r"),
-    "mixed line ends": CLEAN.replace("f7\n", "f7\r\n"),
-    "lines of spaces": CLEAN.replace("f7\n", "f7\n  \n"),
     "decimal commas": "Sales, by firm\n" + CLEAN.replace(",", ";").replace(".", ","),
-    "a delimiter after each row": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
-    "a delimiter after the header": CLEAN.replace("\n", ",\n", 1),
     "details above": "Exported,today\nRows,3000\n\n" + CLEAN,
     "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "quoted line breaks": CLEAN.replace("f7\n", '"f7;\n,x"\n'),
@@ -340,19 +335,18 @@ SAVED = {
 }
 
 
-@pytest.mark.parametrize("threads", [1, 4])
 @pytest.mark.parametrize("saved", SAVED)
-def test_text_files_as_people_save_them(saved, threads, tmp_path):
+def test_text_files_as_people_save_them(saved, tmp_path):
     (path := tmp_path / "it's [1].csv").write_bytes(SAVED[saved].encode())
     options = {"vcov": fs.Cluster("firm")}
     expected = fs.fit("y ~ x + region", DATA.round(6), **options)
-    assert_same(fs.fit("y ~ x + region", path, threads=threads, **options), expected)
+    assert_same(fs.fit("y ~ x + region", path, **options), expected)
 
 
-@pytest.mark.parametrize("suffix", [".gz", ".GZ", ".bz2", ".zst", ".lz4"])
+@pytest.mark.parametrize("suffix", [".gz", ".GZ", ".zst"])
 def test_packed_text_files(suffix, tmp_path):
     path = tmp_path / f"t.csv{suffix}"
-    with pa.output_stream(path, delimited.CODECS[suffix.lower()]) as file:
+    with pa.output_stream(path, "zstd" if suffix == ".zst" else "gzip") as file:
         file.write(CLEAN.encode())
     assert_same(fs.fit("y ~ x", path), fs.fit("y ~ x", DATA.round(6)))
 
@@ -372,12 +366,15 @@ EUROPEAN = SAVED["decimal commas"]
 DAMAGED = {
     "totals of the others": CLEAN + f"{DATA.y.sum():.2f},{DATA.x.sum():.4f},Total,\n",
     "never closed": CLEAN + '1,2,east,"f7\n1,2,east,f7\n',
-    "'1,2,east' has 3": CLEAN + "1,2,east\n",
-    "header has 4, but .* has 6": CLEAN.replace(".", ","),
+    "cut short": CLEAN + "1,2,east\n",
+    "line ends": CLEAN.replace("f7\n", "f7\r\n"),
+    "only spaces": CLEAN.replace("f7\n", "f7\n  \n"),
+    "stray delimiter": CLEAN.replace("\n", ",\n", 1),
+    "no column 'y'": CLEAN.replace(".", ","),
     "'x'.*thousands": EUROPEAN + "1,5;1.234;east;f7\n",
     "'x'.*'oops'": EUROPEAN + "1,5;oops;east;f7\n",
     "'x'.*'1,234'": "y;x\n1;1,234\n2;987\n4;2,000\n",
-    "UTF-8": CLEAN.replace("west", "\udce9st"),
+    "not utf-8": CLEAN.replace("west", "\udce9st"),
 }
 
 

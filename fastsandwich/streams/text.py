@@ -10,20 +10,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastsandwich.errors import InputError
-from fastsandwich.streams.batches import joined
 from fastsandwich.streams.delimited import MISSING, DelimitedFile
 from fastsandwich.streams.source import LocalSource, Part
 
 HELD_BYTES = 1 << 27  # of the copy stay in memory; the rest go to a temporary folder
 
-# Arrow would type a column by its first rows. Here each type is followed by those that the column
+# DuckDB would type a column by its first rows. Here each type is followed by those that the column
 # may turn out to need.
 WIDER = {
     pa.null(): (pa.int64(), pa.float64(), pa.bool_(), pa.date32(), pa.timestamp("us")),
@@ -76,14 +75,6 @@ def _typed(text: Any, known: Any, decimal_comma: bool) -> Any:
     return pa.array(words, pa.string()).take(coded.indices)
 
 
-def _blank_rows(columns: list[Any]) -> Any:
-    """A mask of the rows that are null in every column, or None if there are none."""
-    if not all(column.null_count for column in columns):
-        return None
-    blank = reduce(pc.and_, map(pc.is_null, columns))
-    return blank if pc.any(blank).as_py() else None
-
-
 def _numbers(batch: Any) -> list[str]:
     return [f.name for f in batch.schema if f.type in (pa.int64(), pa.float64())]
 
@@ -101,7 +92,7 @@ def _ends_in_totals(batch: Any, sums: dict[str, float], rows: int) -> bool:
 
 
 class _Again(Exception):
-    """The files must be parsed from the start, with what has been learnt of them."""
+    """A column proved to be text after numbers were kept, so the files must be parsed again."""
 
 
 class DelimitedText(LocalSource):
@@ -110,10 +101,10 @@ class DelimitedText(LocalSource):
     def __init__(self, paths: list[str], threads: int, progress: bool) -> None:
         super().__init__(threads, progress)
         self.paths = paths
-        self.names = [name for name in DelimitedFile(paths[0]).names if name]  # not row numbers
+        self._first: DelimitedFile | None = DelimitedFile(paths[0], threads)
+        self.names = [name for name in self._first.names if name]  # not row numbers
         self.types: dict[str, Any] = {}
         self.copy: list[tuple[Any, int, int, str]] = []  # a batch or its path, and as for `Part`
-        self._every_column = False  # must be read, to tell empty rows from incomplete ones
         self._folder: str | None = None
 
     def prepare(self, columns: list[str]) -> None:
@@ -132,7 +123,8 @@ class DelimitedText(LocalSource):
             for path in self.paths:
                 first, where = 0, f" of {path}" if len(self.paths) > 1 else ""
                 sums: dict[str, float] = defaultdict(float)
-                for batch in self._parse(DelimitedFile(path), types, pool):
+                file, self._first = self._first or DelimitedFile(path, self.threads), None
+                for batch in self._parse(file, types, pool):
                     held += batch.nbytes
                     kept = batch if held <= HELD_BYTES else self._spill(batch)
                     self.copy.append((kept, origin + first, first, where))
@@ -150,29 +142,18 @@ class DelimitedText(LocalSource):
     def _parse(self, file: DelimitedFile, types: dict[str, Any], pool: Executor) -> Iterator[Any]:
         """Typed batches, which widen `types`. The pool types one while the next is read."""
         typed = partial(_typed, decimal_comma=file.has_decimal_commas(list(types)))
-        texts = map(pa.table, joined(file.read(list(types), self._every_column, self.threads)))
+        texts = map(pa.table, file.read(list(types)))
         text = next(texts, None)
         while text is not None:
-            results, others = (
-                pool.map(typed, text.columns, list(types.values())),
-                text.columns[len(types) :],
-            )
+            before = list(types.values())
+            results = pool.map(typed, text.columns, before)
             text = next(texts, None)
             batch = pa.table(list(results), names=list(types))
-            late = False
-            for field in batch.schema:
-                late |= field.type == pa.string() and types[field.name] not in (
-                    pa.null(),
-                    field.type,
-                )
-                types[field.name] = field.type
-            blank = _blank_rows([*batch.columns, *others])
-            if blank is not None and len(types) + len(others) < len(file.names):
-                self._every_column = late = True
-            if late:
-                raise _Again
-            if len(batch := batch if blank is None else batch.filter(pc.invert(blank))):
-                yield batch
+            types |= zip(types, batch.schema.types, strict=True)
+            for old, new in zip(before, types.values(), strict=True):
+                if new == pa.string() and old not in (pa.null(), new):
+                    raise _Again
+            yield batch
 
     def _spill(self, batch: Any) -> str:
         if self._folder is None:
