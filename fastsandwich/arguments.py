@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
@@ -20,6 +21,16 @@ def _number(value: Any) -> float:
         return value  # type: ignore[no-any-return]
     value = value[()] if isinstance(value, np.ndarray) else value  # one without axes is a number
     return float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+
+
+def choose(argument: str, value: object, options: Iterable[str]) -> str:
+    """Return the option that `value` spells in any letter case, or list the valid ones."""
+    if isinstance(value, str):
+        lower = value.lower()
+        for option in options:
+            if option.lower() == lower:
+                return option
+    raise InputError(f"{argument} must be one of {', '.join(map(repr, options))}; got {value!r}")
 
 
 def whole(name: str, value: Any, low: int, high: float = LARGEST) -> int:

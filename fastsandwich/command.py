@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import fastsandwich as fs
+from fastsandwich.arguments import choose, confidence
 from fastsandwich.config import thread_count
 from fastsandwich.covariance import NAMED, Estimator
-from fastsandwich.errors import InputError, NeedsMemoryError, choose
+from fastsandwich.errors import InputError, NeedsMemoryError
 from fastsandwich.families import FAMILIES
 from fastsandwich.streams.files import load
 
@@ -87,8 +88,7 @@ def _vcov(options: argparse.Namespace) -> str | Estimator:
 
 def _fit(options: argparse.Namespace) -> Any:
     """The file is streamed unless the model needs it in memory."""
-    if not 0 < options.level < 1:
-        raise InputError(f"--level must lie between 0 and 1, such as 0.95; got {options.level}")
+    confidence(options.level)
     vectors = {name: getattr(options, name) for name in PER_ROW}
     arguments = {name: getattr(options, name) for name in ("link", "missing", "threads")}
     arguments |= {"family": _family(options), "vcov": _vcov(options), **vectors}

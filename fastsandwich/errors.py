@@ -1,4 +1,4 @@
-"""The exceptions and warnings that the package raises, and the checks that every call shares."""
+"""The exceptions and warnings that the package raises."""
 
 import importlib
 import os
@@ -49,16 +49,6 @@ def warn(message: str, category: type[FastSandwichWarning] = FastSandwichWarning
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
-
-
-def choose(argument: str, value: object, options: Iterable[str]) -> str:
-    """Return the option that `value` spells in any letter case, or list the valid ones."""
-    if isinstance(value, str):
-        lower = value.lower()
-        for option in options:
-            if option.lower() == lower:
-                return option
-    raise InputError(f"{argument} must be one of {', '.join(map(repr, options))}; got {value!r}")
 
 
 def optional(module: str, extra: str) -> Any:

@@ -10,12 +10,13 @@ from fastsandwich import covariance, engine, families
 from fastsandwich._types import Array, Floats
 from fastsandwich.absorb import fitting as absorbed
 from fastsandwich.absorb.factors import read_factors
+from fastsandwich.arguments import choose
 from fastsandwich.config import thread_count
 from fastsandwich.covariance import Estimator
 from fastsandwich.covariance.scores import Order, Scores
 from fastsandwich.data.design import coefficient_names
 from fastsandwich.data.labels import Labels
-from fastsandwich.errors import EstimabilityWarning, InputError, choose, warn
+from fastsandwich.errors import EstimabilityWarning, InputError, warn
 from fastsandwich.families import Family
 from fastsandwich.frame import Frame, read_frame
 from fastsandwich.kernels.data.rows import Rows

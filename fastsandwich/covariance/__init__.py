@@ -1,8 +1,8 @@
 """Covariance estimators. Each turns a model's scores into a meat, and knows nothing else of it."""
 
+from fastsandwich.arguments import choose
 from fastsandwich.covariance.base import Estimator
 from fastsandwich.covariance.independent import HC, ModelBased, OuterProduct
-from fastsandwich.errors import choose
 
 NAMED: dict[str, Estimator] = {
     "model": ModelBased(),

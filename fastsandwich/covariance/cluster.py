@@ -8,13 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from fastsandwich._types import Floats
+from fastsandwich.arguments import choose
 from fastsandwich.covariance.base import Estimator, Meat, residual_factor
 from fastsandwich.covariance.cells import fits_table
 from fastsandwich.covariance.reduction import Reduction, reduction_for
 from fastsandwich.covariance.scores import Order, Scores
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.data.labels import Labels
-from fastsandwich.errors import InputError, choose
+from fastsandwich.errors import InputError
 
 _POWERS = {"CR2": -0.5, "CR3": -1.0}
 

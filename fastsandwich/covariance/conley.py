@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from fastsandwich._types import Floats
-from fastsandwich.arguments import positive
+from fastsandwich.arguments import choose, positive
 from fastsandwich.covariance.base import Estimator, Meat, residual_factor
 from fastsandwich.covariance.cells import argsort
 from fastsandwich.covariance.scores import Order, Scores
 from fastsandwich.covariance.sums import GroupSums
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.data.labels import Labels
-from fastsandwich.errors import InputError, choose
+from fastsandwich.errors import InputError
 from fastsandwich.kernels.meats.neighbours import neighbour_products
 from fastsandwich.kernels.meats.places import find_sites, hilbert_keys, unit_vectors
 

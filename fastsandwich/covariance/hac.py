@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastsandwich.arguments import positive, whole
+from fastsandwich.arguments import choose, positive, whole
 from fastsandwich.covariance.bandwidth import RULES, choose_bandwidth
 from fastsandwich.covariance.base import Estimator, Meat, residual_factor
 from fastsandwich.covariance.scores import Scores
@@ -14,7 +14,7 @@ from fastsandwich.covariance.series import Series
 from fastsandwich.covariance.windows import KERNELS, TRUNCATED
 from fastsandwich.data.inputs import Inputs
 from fastsandwich.data.times import read_times
-from fastsandwich.errors import InputError, choose
+from fastsandwich.errors import InputError
 
 
 def check_lags(lags: Any) -> None:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from fastsandwich._types import Array
+from fastsandwich.arguments import choose
 from fastsandwich.config import thread_count
 from fastsandwich.data.arrays import Compressed, as_design
 from fastsandwich.data.expansion import Expansion
 from fastsandwich.data.inputs import Inputs
-from fastsandwich.errors import InputError, choose
+from fastsandwich.errors import InputError
 from fastsandwich.kernels.data.expanded import ExpandedRows
 from fastsandwich.kernels.data.rows import Rows
 from fastsandwich.kernels.data.sparse import SparseRows

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastsandwich import covariance, engine
+from fastsandwich.arguments import choose
 from fastsandwich.config import thread_count
 from fastsandwich.covariance import Estimator
 from fastsandwich.data.arrays import as_vector
@@ -17,7 +18,7 @@ from fastsandwich.distributions.catalogue import resolve
 from fastsandwich.distributions.iterated import Iterated
 from fastsandwich.distributions.sample import Sample
 from fastsandwich.distributions.scipy_family import ScipyFamily
-from fastsandwich.errors import InputError, choose
+from fastsandwich.errors import InputError
 from fastsandwich.results.result import Result, assemble
 
 _METHODS = {"mle": "maximum likelihood", "moments": "the method of moments"}

@@ -29,7 +29,8 @@ class Listed(Distribution):
 
     def admissible(self, method: str) -> tuple[tuple[float, float], str]:
         if method == "mle" and self.interior:
-            return self.interior, "be positive" + " and below 1" * (self.interior[1] < 1)
+            rule = f"be positive (at least {self.interior[0]:.2g})"
+            return self.interior, rule + " and below 1" * (self.interior[1] < 1)
         return super().admissible(method)
 
     def matching(self, method: str, sample: Sample) -> Matching | None:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastsandwich import arguments
 from fastsandwich._types import Floats
+from fastsandwich.arguments import choose
 from fastsandwich.distributions import numerical
 from fastsandwich.distributions.ascent import Means, ascend
 from fastsandwich.distributions.catalogue import resolve
@@ -23,7 +24,7 @@ from fastsandwich.distributions.matching import summarise
 from fastsandwich.distributions.quadrature import Integrand, Quadrature
 from fastsandwich.distributions.sample import Sample, observe_at
 from fastsandwich.distributions.scipy_family import ScipyFamily
-from fastsandwich.errors import InputError, choose
+from fastsandwich.errors import InputError
 
 
 @dataclass(frozen=True, eq=False, repr=False)

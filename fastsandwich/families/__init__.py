@@ -1,6 +1,7 @@
 """The regression families, by name."""
 
-from fastsandwich.errors import InputError, choose
+from fastsandwich.arguments import choose
+from fastsandwich.errors import InputError
 from fastsandwich.families.base import Family
 from fastsandwich.families.glm import Binomial, Gamma, Gaussian, Poisson
 from fastsandwich.families.multinomial import Multinomial

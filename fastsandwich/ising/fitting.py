@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike
 
 from fastsandwich import engine
 from fastsandwich._types import Array, Floats
-from fastsandwich.arguments import whole
+from fastsandwich.arguments import choose, whole
 from fastsandwich.config import thread_count
 from fastsandwich.covariance import Estimator, resolve
 from fastsandwich.covariance.base import Meat
 from fastsandwich.covariance.scores import Order, Scores
 from fastsandwich.data.arrays import as_numbers
 from fastsandwich.data.inputs import Inputs
-from fastsandwich.errors import ApproximationWarning, ConvergenceError, InputError, choose, warn
+from fastsandwich.errors import ApproximationWarning, ConvergenceError, InputError, warn
 from fastsandwich.ising.lattice import edge_count, is_periodic, side
 from fastsandwich.ising.likelihoods import Lattices, Point
 from fastsandwich.kernels.ising import neighbourhoods

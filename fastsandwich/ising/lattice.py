@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsandwich.arguments import reals, whole
-from fastsandwich.errors import choose
+from fastsandwich.arguments import choose, reals, whole
 
 BETA_C = math.asinh(1) / 2
 """The critical coupling, log(1 + √2)/2."""

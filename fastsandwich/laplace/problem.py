@@ -10,9 +10,10 @@ import numpy as np
 
 from fastsandwich import engine, families
 from fastsandwich._types import Array, Floats
+from fastsandwich.arguments import choose
 from fastsandwich.covariance import Estimator
 from fastsandwich.covariance.scores import Order
-from fastsandwich.errors import EstimabilityWarning, InputError, choose
+from fastsandwich.errors import EstimabilityWarning, InputError
 from fastsandwich.frame import read_frame
 from fastsandwich.kernels.fitting.model import Model
 from fastsandwich.laplace.groups import Groups, Point

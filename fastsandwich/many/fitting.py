@@ -8,6 +8,7 @@ import numpy as np
 
 from fastsandwich import covariance, families
 from fastsandwich._types import Array
+from fastsandwich.arguments import choose
 from fastsandwich.covariance import Estimator
 from fastsandwich.covariance.cluster import Cluster
 from fastsandwich.covariance.independent import DISCOUNTS, HC, HC5_STRETCH, ModelBased, OuterProduct
@@ -19,7 +20,6 @@ from fastsandwich.errors import (
     EstimabilityWarning,
     FastSandwichWarning,
     InputError,
-    choose,
     warn,
 )
 from fastsandwich.kernels.families.family import Family as Kernel

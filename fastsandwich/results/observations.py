@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastsandwich._types import Array, Floats
+from fastsandwich.arguments import choose
 from fastsandwich.covariance.scores import Scores
-from fastsandwich.errors import InputError, choose
+from fastsandwich.errors import InputError
 from fastsandwich.families.multinomial import Multinomial
 from fastsandwich.kernels.base.mapping import in_blocks
 from fastsandwich.kernels.fitting.model import Model

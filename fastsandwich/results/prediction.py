@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from fastsandwich._types import Array, Floats
+from fastsandwich.arguments import choose
 from fastsandwich.config import thread_count
 from fastsandwich.covariance.scores import Scores
 from fastsandwich.data.design import as_rows
 from fastsandwich.data.inputs import Inputs
-from fastsandwich.errors import InputError, choose
+from fastsandwich.errors import InputError
 from fastsandwich.families.multinomial import Multinomial
 from fastsandwich.kernels.base.mapping import in_blocks
 from fastsandwich.kernels.data.rows import Rows

@@ -17,12 +17,12 @@ import numpy as np
 from fastsandwich._types import Floats
 from fastsandwich.absorb.scores import AbsorbedScores
 from fastsandwich.absorb.wild import effect_terms
-from fastsandwich.arguments import confidence, generator, whole
+from fastsandwich.arguments import choose, confidence, generator, whole
 from fastsandwich.covariance.cluster import Cluster
 from fastsandwich.covariance.independent import HC
 from fastsandwich.covariance.scores import Scores
 from fastsandwich.covariance.sums import cross_products
-from fastsandwich.errors import ConvergenceError, InputError, choose
+from fastsandwich.errors import ConvergenceError, InputError
 from fastsandwich.kernels.base.mapping import in_blocks
 from fastsandwich.kernels.meats.wild import draw_sums
 from fastsandwich.results.constrained import constrained
