@@ -9,7 +9,7 @@ from fastsandwich import kernels
 from fastsandwich.arguments import whole
 from fastsandwich.kernels.base import parallel
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 @cache
