@@ -10,13 +10,13 @@ from fastsandwich.kernels.base.parallel import detached
 from fastsandwich.kernels.base cimport parallel
 
 
-cdef class Job:
+cdef class _Job:
     cdef object function, context, error
     cdef list items
 
 
 cdef int call(void* context, int worker, Py_ssize_t item) noexcept with gil:
-    cdef Job job = <Job>context
+    cdef _Job job = <_Job>context
     try:
         if job.error is None:
             job.items[item] = detached(job.context.copy().run, job.function, job.items[item])
@@ -30,7 +30,7 @@ def parallel_map(function, items, int threads):
     items = list(items)
     if threads == 1 or len(items) <= 1:
         return [function(item) for item in items]
-    cdef Job job = Job()
+    cdef _Job job = _Job()
     cdef Py_ssize_t count = len(items)
     job.function, job.items, job.context = function, items, copy_context()
     parallel.each_balanced(<parallel.Task>call, <void*>job, count, min(threads, count))

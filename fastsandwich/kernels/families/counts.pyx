@@ -25,6 +25,7 @@ cdef inline double log_factorial(double y) noexcept nogil:
     return (value if n > 1 else 0.0) if fabs(y - n) <= 1e-13 * n else NAN
 
 
+cdef int entry
 for entry in range(TABLED):
     table[entry] = log_factorial(entry)
 

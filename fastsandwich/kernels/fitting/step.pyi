@@ -1,1 +1,7 @@
-class Step: ...
+"""Only for cimport."""
+
+from fastsandwich.kernels.base.factor import Factor
+from fastsandwich.kernels.fitting.sweep import Sweep
+
+class Step:
+    def __init__(self, sweep: Sweep, factor: Factor) -> None: ...

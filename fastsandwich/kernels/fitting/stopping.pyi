@@ -1,1 +1,6 @@
-class Stopping: ...
+"""Only for cimport."""
+
+from fastsandwich.kernels.fitting.step import Step
+
+class Stopping:
+    def __init__(self, step: Step) -> None: ...
