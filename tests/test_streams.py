@@ -331,6 +331,7 @@ SAVED = {
     "a long cell": CLEAN.replace("\n", ",\n").replace("f7,", 'f7,"' + "1 2, " * 30_000 + '"', 1),
     "years as names": "Sales, by firm\n" + CLEAN.replace("\n", ",2020\n"),
     "a last cell with a line break": CLEAN.replace("\n", ',"a, b, c, d, e\n"\n'),
+    "no-break spaces": CLEAN.replace("f7\n", "f\xa07\n", 9).replace("f7\n", "f 7\n"),
     "accents in two forms": CLEAN.replace("f7\n", "\u00e9\n", 9).replace("f7\n", "e\u0301\n"),
 }
 

@@ -72,7 +72,8 @@ def _typed(text: Any, known: Any, decimal_comma: bool) -> Any:
         return text
     coded = text.dictionary_encode()  # utf8_normalize does not compose accents in every release
     words = [unicodedata.normalize("NFC", word) for word in coded.dictionary.to_pylist()]
-    return pa.array(words, pa.string()).take(coded.indices)
+    spaced = pc.replace_substring(pa.array(words, pa.string()), "\N{NO-BREAK SPACE}", " ")
+    return spaced.take(coded.indices)
 
 
 def _numbers(batch: Any) -> list[str]:
