@@ -48,18 +48,19 @@ def positive(name: str, value: Any, *, infinite: bool = False) -> float:
     return float(value)
 
 
-def confidence(level: Any) -> float:
+def confidence(level: Any, name: str = "the level") -> float:
     """The nominal coverage of an interval."""
     if not 0 < _number(level) < 1:
-        raise InputError(f"the level must lie between 0 and 1, such as 0.95; got {level!r}")
+        raise InputError(f"{name} must lie between 0 and 1, such as 0.95; got {level!r}")
     return float(level)
 
 
 def reals(name: str, value: ArrayLike) -> Floats:
-    """An array of finite numbers."""
+    """An array of finite numbers, which may be the caller's own."""
     try:
         array = np.asarray(value)
-        array = array.astype(float, casting="unsafe" if array.dtype == object else "same_kind")
+        casting: Any = "unsafe" if array.dtype == object else "same_kind"
+        array = array.astype(float, casting=casting, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be numeric, with real numbers: {error}") from None
     if not np.isfinite(array).all():

@@ -88,7 +88,7 @@ def _vcov(options: argparse.Namespace) -> str | Estimator:
 
 def _fit(options: argparse.Namespace) -> Any:
     """The file is streamed unless the model needs it in memory."""
-    confidence(options.level)
+    confidence(options.level, "--level")
     vectors = {name: getattr(options, name) for name in PER_ROW}
     arguments = {name: getattr(options, name) for name in ("link", "missing", "threads")}
     arguments |= {"family": _family(options), "vcov": _vcov(options), **vectors}

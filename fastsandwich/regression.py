@@ -16,7 +16,7 @@ from fastsandwich.covariance import Estimator
 from fastsandwich.covariance.scores import Order, Scores
 from fastsandwich.data.design import coefficient_names
 from fastsandwich.data.labels import Labels
-from fastsandwich.errors import EstimabilityWarning, InputError, warn
+from fastsandwich.errors import EstimabilityWarning, warn
 from fastsandwich.families import Family
 from fastsandwich.frame import Frame, read_frame
 from fastsandwich.kernels.data.rows import Rows
@@ -104,8 +104,7 @@ def fit(
     """
     spec, estimator = families.resolve(family, link), covariance.resolve(vcov)
     bread = choose("bread", bread, ("observed", "expected"))
-    if trials is not None and spec.name != "binomial":
-        raise InputError(f"trials is for the binomial family, not {spec.name}")
+    spec.check_trials(trials)
     vectors = {"weights": weights, "freq_weights": freq_weights, "trials": trials, "offset": offset}
     if is_stream(X, y):
         from fastsandwich.streams.fitting import fit_stream

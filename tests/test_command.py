@@ -81,7 +81,7 @@ def test_json_is_strict_and_warnings_go_to_standard_error(run):
         (["y ~ x", "--vcov", "DriscollKraay"], "--time"),
         (["y ~ x", "--lags", "2"], "--lags"),
         (["y ~ x", "--by", "hh"], "did you mean 'h'"),
-        (["y ~ x", "--level", "95"], "level must"),
+        (["y ~ x", "--level", "95"], "--level"),
         (["y ~ x", "--threads", "0"], "threads"),
     ],
 )

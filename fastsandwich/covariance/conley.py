@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -50,8 +51,6 @@ def _blind(scores: Scores, matrix: Floats, by_site: Floats) -> tuple[Floats, str
 
     Sites that reach each other and no others are one cluster, and may alone identify a direction.
     """
-    if not scores.has_design:
-        return None
     root = np.linalg.cholesky(scores.bread)
     values, vectors = np.linalg.eigh(root.T @ by_site @ root)
     varying = values > 1e-9 * values[-1]
@@ -114,17 +113,18 @@ class Conley(Estimator):
                 f"every point is within {self.cutoff_km:g} km of every other, which makes them one "
                 "cluster; use a smaller cutoff_km"
             )
-        matrix = neighbour_products(points, sites.sums, reach, 0, scores.threads)
-        blind = _blind(scores, matrix, sites.outer)
-        if self.kernel == "bartlett":
-            matrix = neighbour_products(points, sites.sums, reach, 1 / angle, scores.threads)
+
+        @cache
+        def products(slope: float) -> Floats:
+            return neighbour_products(points, sites.sums, reach, slope, scores.threads)
+
         return Meat(
             "Conley",
-            matrix,
+            products(1 / angle if self.kernel == "bartlett" else 0),
             residual_factor(scores.n, scores),
             "n/(n-k)",
             details={"kernel": self.kernel, "cutoff_km": float(self.cutoff_km)},
-            blind=blind,
+            blind=_blind(scores, products(0), sites.outer) if scores.has_design else None,
         )
 
     def unseen(self, scores: Scores) -> Sequence[tuple[Labels | None, Floats]]:

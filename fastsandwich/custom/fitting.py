@@ -26,7 +26,7 @@ from fastsandwich.results.result import Result, assemble
 
 
 def _read_start(start: Any, names: Sequence[str] | None) -> tuple[Floats, list[str]]:
-    theta = np.atleast_1d(reals("start", start))
+    theta = np.array(reals("start", start), ndmin=1)
     if theta.ndim != 1 or not theta.size:
         raise InputError(f"start must be a vector of finite numbers; got {start!r}")
     labels = [f"theta{j}" for j in range(len(theta))] if names is None else list(map(str, names))

@@ -151,7 +151,7 @@ def _set_trials(model: Distribution, trials: float | None) -> None:
 def _read_params(model: Distribution, params: Any) -> Floats:
     if isinstance(params, Mapping):
         params = [params[name] for name in model.names] if set(params) == set(model.names) else []
-    if (values := arguments.reals("params", params).ravel()).size != len(model.names):
+    if (values := arguments.reals("params", params).flatten()).size != len(model.names):
         raise InputError(f"{model.name} needs a number for each of {', '.join(model.names)}")
     for name, link, value in zip(model.names, model.links, values, strict=True):
         low, high = {"log": (0, math.inf), "logit": (0, 1)}.get(link, (-math.inf, math.inf))

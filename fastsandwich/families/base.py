@@ -8,6 +8,7 @@ import numpy as np
 
 from fastsandwich._types import Array, Floats
 from fastsandwich.data.inputs import Inputs
+from fastsandwich.errors import InputError
 from fastsandwich.kernels.data.rows import Rows
 from fastsandwich.kernels.families.family import Family as Kernel
 from fastsandwich.kernels.fitting.model import Model
@@ -51,6 +52,11 @@ class Family:
     def kernel(self) -> Kernel:
         """The compiled likelihood."""
         return self.links[self.link]()
+
+    def check_trials(self, trials: Any) -> None:
+        """Refuse `trials` for any family but the binomial."""
+        if trials is not None and self.name != "binomial":
+            raise InputError(f"trials is for the binomial family, not {self.name}")
 
     def read(self, inputs: Inputs, y: Any, vectors: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
         """The family as y settles it, and the per-row arguments, with y if it had to be coded."""

@@ -45,8 +45,7 @@ class Problem:
     ) -> None:
         self.family = families.resolve(choose("family", family, ("binomial", "poisson")), None)
         poisson = self.family.name == "poisson"
-        if trials is not None and poisson:
-            raise InputError("trials is for the binomial family, not poisson")
+        self.family.check_trials(trials)
         frame = read_frame(X, y, intercept, missing, threads)
         if frame.absorb is not None:
             raise InputError("a mixed model's formula has no bar; name the groups with groups=")

@@ -10,6 +10,7 @@ from fastsandwich._types import Array, Floats
 from fastsandwich.errors import optional
 from fastsandwich.families import Family
 from fastsandwich.kernels.fitting.many import TOTALS
+from fastsandwich.results.publishing import coefficient_table
 from fastsandwich.results.student import critical_value, two_sided_p
 
 _SHOWN = 20  # fits in a summary
@@ -77,35 +78,23 @@ class Fits:
         half = critical_value(level, degrees)[position, None] * self.se
         return np.stack([self.params - half, self.params + half], axis=-1)
 
-    def _columns(self, level: float) -> dict[str, Floats]:
-        bounds = self.conf_int(level)
-        return {
-            "estimate": self.params,
-            "se": self.se,
-            "model_se": self.model_se,
-            "statistic": self.statistics,
-            "df": self.df,
-            "pvalue": self.pvalues,
-            "lower": bounds[..., 0],
-            "upper": bounds[..., 1],
-        }
-
     def to_frame(self, level: float = 0.95) -> Any:
         """A tidy pandas frame, with a row for each fit and term."""
-        k = len(self.names)
+        k, columns = len(self.names), coefficient_table(self, level)
         by_fit = {**self.extras, "nobs": self.nobs, "status": self.status}
         return optional("pandas", "tables").DataFrame(
             {
                 "key": self.keys.repeat(k),
                 "term": self.names * len(self),
-                **{name: values.ravel() for name, values in self._columns(level).items()},
+                **{name: values.ravel() for name, values in columns.items()},
                 **{name: values.repeat(k) for name, values in by_fit.items()},
             }
         )
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """The fits as plain lists, numbers and strings."""
-        by_fit = {"nobs": self.nobs, "loglik": self.loglik, **self.extras, **self._columns(level)}
+        by_fit = {"nobs": self.nobs, "loglik": self.loglik, **self.extras}
+        by_fit |= coefficient_table(self, level)
         columns = {name: values.tolist() for name, values in by_fit.items()}
         keys = self.keys.astype(str) if self.keys.dtype.kind in "mM" else self.keys
         return {

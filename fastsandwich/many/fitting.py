@@ -72,8 +72,7 @@ def fit_many(
     """
     spec, estimator = families.resolve(family, link), covariance.resolve(vcov)
     bread = choose("bread", bread, ("observed", "expected"))
-    if trials is not None and spec.name != "binomial":
-        raise InputError(f"trials is for the binomial family, not {spec.name}")
+    spec.check_trials(trials)
     name = _supported(estimator)
     vectors = {"weights": weights, "freq_weights": freq_weights, "trials": trials, "offset": offset}
     layout = read_layout(X, y, by, spec, estimator, vectors, intercept, missing, threads)

@@ -15,30 +15,34 @@ MAKETABLES_COLUMNS = {
 }
 
 
+def coefficient_table(fit: Any, level: float) -> dict[str, Floats]:
+    """The columns of one result's table or, with a row for each fit, of `fit_many`'s."""
+    bounds = fit.conf_int(level)
+    return {
+        "estimate": fit.params,
+        "se": fit.se,
+        "model_se": fit.model_se,
+        "statistic": fit.statistics,
+        "df": fit.df,
+        "pvalue": fit.pvalues,
+        "lower": bounds[..., 0],
+        "upper": bounds[..., 1],
+    }
+
+
 class Publishing(Coefficients):
     """The table of coefficients, and the hooks by which other libraries find it."""
-
-    def _columns(self, level: float) -> dict[str, Floats]:
-        lower, upper = self.conf_int(level).T
-        return {
-            "estimate": self.params,
-            "se": self.se,
-            "model_se": self.model_se,
-            "statistic": self.statistics,
-            "df": self.df,
-            "pvalue": self.pvalues,
-            "lower": lower,
-            "upper": upper,
-        }
 
     def to_frame(self, level: float = 0.95) -> Any:
         """The coefficient table as a pandas frame, indexed by name."""
         pandas = optional("pandas", "tables")
-        return pandas.DataFrame(self._columns(level), index=pandas.Index(self.names, name="term"))
+        return pandas.DataFrame(
+            coefficient_table(self, level), index=pandas.Index(self.names, name="term")
+        )
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """The result as plain lists, numbers and strings."""
-        columns = {name: values.tolist() for name, values in self._columns(level).items()}
+        columns = {name: values.tolist() for name, values in coefficient_table(self, level).items()}
         return {
             "model": self._estimate.title,
             "nobs": self.nobs,
@@ -61,7 +65,7 @@ class Publishing(Coefficients):
         """A table with the robust and model-based errors side by side."""
         from fastsandwich.results.summary import as_text
 
-        return as_text(self._estimate, self._covariance, self._columns(level), level)
+        return as_text(self._estimate, self._covariance, coefficient_table(self, level), level)
 
     def __repr__(self) -> str:
         return self.summary()
@@ -69,7 +73,7 @@ class Publishing(Coefficients):
     def _repr_html_(self) -> str:
         from fastsandwich.results.summary import as_html
 
-        return as_html(self._estimate, self._covariance, self._columns(0.95), 0.95)
+        return as_html(self._estimate, self._covariance, coefficient_table(self, 0.95), 0.95)
 
     @property
     def __maketables_coef_table__(self) -> Any:
